@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test lint format wheel lock reference benchmark
+
+demo: $(READY)  ## Simulate a workspace in demo/ and run the daily job on it
+	$(BIN)/touchline demo demo
+
+test: lint  ## Everything that CI runs
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+wheel: $(READY)
+	$(BIN)/uv build --wheel
+
+lock: $(READY)  ## Pin requirements.txt from pyproject.toml
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
+		--custom-compile-command "make lock" pyproject.toml -o requirements.txt
+
+reference: $(READY)  ## Write docs/tables.md from the table declarations
+	$(BIN)/python -m touchline.tables.reference > docs/tables.md
+
+benchmark: $(READY)  ## Measure the figures in docs/performance.md
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.txt -e '.[benchmarks]'
+	$(BIN)/python -m benchmarks.speed
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c requirements.txt uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt -e .
+	touch $@

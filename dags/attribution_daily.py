@@ -1,0 +1,5 @@
+"""The Airflow DAG of daily attribution, over the workspace in TOUCHLINE_WORKSPACE."""
+
+from touchline.orchestration.daily_dag import attribution_daily
+
+dag = attribution_daily()

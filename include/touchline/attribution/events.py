@@ -1,0 +1,100 @@
+"""A log as arrays: people and names coded as integers, times in microseconds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from touchline.attribution import arrays
+from touchline.attribution.arrays import Flags, Floats, Ints
+from touchline.tables.results import DEFAULT_TYPE
+
+NEVER = -(2**62)
+# A refund with one of these types does not say which kind of conversion it undoes.
+VAGUE_REFUNDS = {DEFAULT_TYPE, "refund", "refunds", "return", "chargeback"}
+
+
+@dataclass(frozen=True)
+class Touches:
+    """Sorted by user, time, channel, campaign and kind. Codes follow the order of the names."""
+
+    user: Ints
+    time: Ints
+    channel: Ints
+    campaign: Ints
+    kind: Ints
+    channels: list[str]
+    campaigns: list[str]
+    kinds: list[str]
+
+
+@dataclass(frozen=True)
+class Conversions:
+    """Conversions and refunds, sorted by user and time."""
+
+    user: Ints
+    time: Ints
+    value: Floats
+    type: Ints
+    types: list[str]
+    logged: pa.Table  # user_id and conversion_id, as the log has them
+
+    @cached_property
+    def refund(self) -> Flags:
+        return self.value < 0
+
+    @cached_property
+    def previous(self) -> Ints:
+        """The time of the user's latest earlier conversion of the same type."""
+        previous = np.full(len(self.time), NEVER)
+        for code in range(len(self.types)):
+            rows = np.flatnonzero((self.type == code) & ~self.refund)
+            user, time = self.user[rows], self.time[rows]
+            before = np.arange(len(rows)) - arrays.place_in_run(arrays.starts(user, time)) - 1
+            previous[rows] = np.where((before >= 0) & (user[before] == user), time[before], NEVER)
+        return previous
+
+    @cached_property
+    def original(self) -> Ints:
+        """The row whose journey counts: a conversion's own, or the one that a refund undoes.
+
+        A refund that follows no conversion is its own, and has no journey.
+        """
+        original = np.arange(len(self.time))
+
+        def link(refunds: Flags, candidates: Flags) -> None:
+            rows, among = np.flatnonzero(refunds), np.flatnonzero(candidates)
+            found = arrays.latest(
+                self.user[among], self.time[among], self.user[rows], self.time[rows]
+            )
+            original[rows[found >= 0]] = among[found[found >= 0]]
+
+        if self.refund.any():
+            vague = np.array([name in VAGUE_REFUNDS for name in self.types])
+            link(self.refund & vague[self.type], self.value > 0)
+            for code in range(len(self.types)):
+                link(self.refund & (self.type == code), ~self.refund & (self.type == code))
+        return original
+
+    @cached_property
+    def ids(self) -> pa.Array:
+        """The log's ids, else `USER@TIME`, with `#2` and so on for more at one instant."""
+        nth = arrays.place_in_run(arrays.starts(self.user, self.time)) + 1
+        made_up = pc.binary_join_element_wise(
+            self.logged["user_id"].cast(pa.string()),
+            "@",
+            pa.array(
+                np.datetime_as_string(self.time.astype("M8[us]"), timezone="UTC"), pa.string()
+            ),
+            pa.array(np.where(nth > 1, "#" + nth.astype(str), ""), pa.string()),
+            "",
+        )
+        return pc.coalesce(self.logged["conversion_id"].cast(pa.string()), made_up)
+
+
+@dataclass(frozen=True)
+class Events:
+    touches: Touches
+    conversions: Conversions

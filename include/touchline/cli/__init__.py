@@ -1,0 +1,36 @@
+"""The `touchline` command. Each command imports what it needs, so that `--help` is instant."""
+
+import logging
+import sys
+
+import typer
+
+from touchline.cli import jobs, results, standalone, workspaces
+from touchline.errors import TouchlineError
+
+app = typer.Typer(
+    help="Turn a growth team's raw logs into attribution.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for commands in (workspaces, jobs, results, standalone):
+    app.add_typer(commands.app)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar swaps the stream, to keep itself at the bottom.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger = logging.getLogger("touchline")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="touchline")
+    except (TouchlineError, OSError) as error:
+        logger.error("Error: %s", error)
+        sys.exit(getattr(error, "exit_status", 1))

@@ -1,0 +1,58 @@
+"""Options that several commands share."""
+
+from datetime import date
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from touchline import clock
+from touchline.errors import InputError
+
+if TYPE_CHECKING:
+    from touchline.workspace import Workspace
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a day such as 2026-03-02.") from None
+
+
+def _day_option(flag: str, about: str) -> Any:
+    return typer.Option(flag, parser=_day, metavar="YYYY-MM-DD", help=about)
+
+
+Folder = Annotated[
+    Path | None,
+    typer.Option("--workspace", help="By default TOUCHLINE_WORKSPACE, else the current folder."),
+]
+Output = Annotated[Format, typer.Option("--format", help="csv and json have full precision.")]
+Models = Annotated[list[str] | None, typer.Option("--model", help="A model; may be repeated.")]
+OneDay = Annotated[date | None, _day_option("--date", "The day of the data.")]
+FirstDay = Annotated[date | None, _day_option("--from", "The first day of a range.")]
+LastDay = Annotated[date | None, _day_option("--to", "The last day of a range; it counts.")]
+
+
+def open_workspace(folder: Path | None) -> "Workspace":
+    from touchline.workspace import Workspace
+
+    return Workspace.open(folder)
+
+
+def chosen_days(day: date | None, first: date | None, last: date | None) -> list[date]:
+    if day and not first and not last:
+        return [day]
+    if day or not first or not last:
+        raise InputError("Give either --date, or both --from and --to.")
+    if first > last:
+        raise InputError(f"--from {first} is after --to {last}.")
+    return clock.days_from(first, last)

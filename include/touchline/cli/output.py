@@ -1,0 +1,102 @@
+"""Rows go to standard output; progress goes to standard error."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from touchline.cli.options import Format
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from touchline.pipelines.progress import Item, Track
+
+TABLE_ROWS = 500
+FORMULA = re.compile(r"(?![-+]?[\d.]*$)[-+=@\t\r]")
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def print_rows(rows: "pa.Table", form: Format) -> None:
+    names = rows.column_names
+    if form is Format.CSV:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(names)
+        writer.writerows(map(_csv_cell, row) for row in _tuples(rows))
+    elif form is Format.JSON:
+        objects = (dict(zip(names, map(_json_cell, row), strict=True)) for row in _tuples(rows))
+        lines = (json.dumps(row, ensure_ascii=False, default=str) for row in objects)
+        print("[" + ",\n ".join(lines) + "]")
+    else:
+        _print_table(rows)
+
+
+def _tuples(rows: "pa.Table") -> Iterator[tuple[Any, ...]]:
+    for batch in rows.to_batches(10_000):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _json_cell(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.isoformat() if isinstance(value, date) else value
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    # A spreadsheet would run such a name as a formula.
+    if isinstance(value, str) and FORMULA.match(value):
+        return "'" + value
+    return value.isoformat() if isinstance(value, date) else value
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value))
+    return "" if value is None else CONTROL.sub("\ufffd", str(value))
+
+
+def _print_table(rows: "pa.Table") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for field in rows.schema:
+        is_number = str(field.type).startswith(("double", "float", "int", "decimal"))
+        table.add_column(
+            Text(field.name), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in _tuples(rows.slice(0, TABLE_ROWS)):
+        table.add_row(*(Text(_shown(value)) for value in row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    if len(rows) > TABLE_ROWS:
+        print(f"{TABLE_ROWS} of {len(rows):,} rows; --format csv prints all.", file=sys.stderr)
+
+
+@contextmanager
+def progress_bars() -> Iterator["Track"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+
+        def track(items: Sequence["Item"], description: str) -> Iterable["Item"]:
+            task = progress.add_task(description, total=len(items))
+            yield from progress.track(items, task_id=task)
+            progress.remove_task(task)
+
+        yield track

@@ -1,0 +1,69 @@
+"""Commands that need no workspace."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from touchline.cli.options import Format, Models, Output
+from touchline.cli.output import print_rows
+from touchline.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def attribute(
+    log: Annotated[Path, typer.Argument(help="A file of touchpoints, or a folder of them.")],
+    conversions: Annotated[Path | None, typer.Option(help="If they are not in the log.")] = None,
+    identities: Annotated[Path | None, typer.Option(help="Anonymous ids and their users.")] = None,
+    spend: Annotated[Path | None, typer.Option(help="Adds cost, roi and cpa.")] = None,
+    models: Models = None,
+    by: Literal["channel", "campaign", "conversion"] = "channel",
+    lookback_days: Annotated[float | None, typer.Option(help="30 by default.")] = None,
+    view_lookback_days: Annotated[float | None, typer.Option(help="The same, for views.")] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", metavar="OURS=THEIRS", help="May be repeated.")
+    ] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of times that name none.")] = None,
+    date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Detected by default.")] = None,
+    max_bad_share: Annotated[float | None, typer.Option(help="0.01 by default.")] = None,
+    settings: Annotated[Path | None, typer.Option(help="A touchline.toml to follow.")] = None,
+    form: Output = Format.TABLE,
+) -> None:
+    """Credit one log's conversions to its channels."""
+    import pyarrow as pa
+
+    import touchline
+
+    frame = touchline.attribute(
+        log,
+        conversions,
+        models=models or None,
+        lookback_days=lookback_days,
+        view_lookback_days=view_lookback_days,
+        identities=identities,
+        spend=spend,
+        by=by,
+        columns=dict(map(_pair, columns or ())),
+        timezone=timezone,
+        date_format=date_format,
+        decimal=decimal,
+        encoding=encoding,
+        max_bad_share=max_bad_share,
+        settings=settings,
+    )
+    if form is Format.TABLE and len(frame):
+        frame = frame.dropna(axis="columns", how="all")
+    print_rows(pa.Table.from_pandas(frame, preserve_index=False), form)
+
+
+def _pair(mapping: str) -> tuple[str, str]:
+    ours, _, theirs = mapping.partition("=")
+    if not theirs:
+        raise InputError(
+            f"--column takes OURS=THEIRS, such as user_id=CUSTOMERID, not {mapping!r}."
+        )
+    return ours.strip(), theirs.strip()

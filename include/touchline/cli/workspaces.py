@@ -1,0 +1,66 @@
+"""Commands that make a workspace."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from touchline import clock
+from touchline.cli.options import Format, Output
+from touchline.cli.output import print_rows, progress_bars
+
+app = typer.Typer()
+log = logging.getLogger(__name__)
+
+NewFolder = Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]
+USERS, DAYS, DEMO_DAYS = 20_000, 60, 14
+
+
+@app.command()
+def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
+    """Simulate a workspace, run its last two weeks, and show the credit."""
+    from touchline.pipelines import daily
+    from touchline.pipelines.query import query
+    from touchline.simulate import exports
+    from touchline.workspace import Workspace
+
+    workspace = Workspace.create(folder)
+    if not (last := exports.simulated_until(workspace)):
+        simulate(folder)
+        last = clock.local_day(clock.now(), workspace.settings.timezone) - clock.DAY
+    with progress_bars() as track:
+        daily.run(workspace, clock.days_from(last - (DEMO_DAYS - 1) * clock.DAY, last), track=track)
+    summary = """
+        SELECT model, channel, sum(conversions) AS conversions, sum(value) AS value,
+            sum(cost) AS cost, sum(value) / sum(cost) AS roi
+        FROM channel_roi GROUP BY ALL ORDER BY model, conversions DESC"""
+    print_rows(query(workspace, summary), form)
+    log.info("Next: `%s`, or `%s`.", workspace.command("status"), workspace.command("up"))
+
+
+@app.command()
+def init(folder: NewFolder) -> None:
+    """Make an empty workspace with a commented touchline.toml."""
+    from touchline.workspace import Workspace
+
+    workspace = Workspace.create(folder)
+    log.info("Drop your exports in %s/, then run:", workspace.inbox)
+    log.info("  %s", workspace.command("run", "daily", "--date", "YYYY-MM-DD"))
+
+
+@app.command()
+def simulate(
+    folder: NewFolder,
+    market: Annotated[str, typer.Option(help="The form of the market.")] = "additive",
+    users: Annotated[int, typer.Option(min=100)] = USERS,
+    days: Annotated[int, typer.Option(min=1, max=3650, help="Whole days before today.")] = DAYS,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Write simulated logs up to the present, with the truth beside them."""
+    from touchline.simulate import exports
+    from touchline.workspace import Workspace
+
+    workspace = Workspace.create(folder)
+    exports.simulate(workspace, market, users, days, seed)
+    log.info("Simulated %s users over %s days in %s.", f"{users:,}", days, workspace.root)

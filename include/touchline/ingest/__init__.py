@@ -1,0 +1,1 @@
+"""From users' files to typed rows: one reader for every source and every command."""

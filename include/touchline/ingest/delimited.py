@@ -1,0 +1,109 @@
+"""CSV and its kin, read as text, with each row's true line number."""
+
+import csv
+import re
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
+
+from touchline import sql
+from touchline.errors import InputError
+from touchline.ingest.raw import Broken, Raw, by_position, find_header
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_LINES = 50
+
+
+def read_delimited(db: sql.Connection, path: Path, wanted: set[str]) -> Raw | None:
+    with path.open(encoding="utf-8-sig") as file:
+        head = [line.rstrip("\n") for line in islice(file, HEADER_WITHIN_LINES)]
+    if not any(map(str.strip, head)):
+        return None
+    above = find_header([re.split(f"[{DELIMITERS}]", line) for line in head], wanted)
+    try:
+        delimiter = csv.Sniffer().sniff(head[above], DELIMITERS).delimiter
+    except csv.Error:
+        raise InputError(
+            f"no header with commas, semicolons, tabs or bars in it; line {above + 1} is "
+            f"{head[above][:80]!r}."
+        ) from None
+    header = by_position(_cells(head[above], delimiter))
+    rows, misfits = _parse(path, above, list(header), delimiter)
+    row_lines, misfit_lines = _line_numbers(rows, misfits, above + 1)
+    rows = rows.append_column("_line", pa.array(row_lines)).slice(1)
+
+    titled = max((n + 1 for n, title in enumerate(header.values()) if title), default=0)
+    mended, broken = [], []
+    for line, misfit in zip(misfit_lines.tolist(), misfits, strict=True):
+        cells = _cells(misfit.text, delimiter)
+        if len(cells) >= titled and not "".join(cells[titled:]).strip():
+            # Only empty trailing cells differ from the header.
+            mended.append(dict(zip(header, cells, strict=False), _line=line))
+        else:
+            broken += _broken(line, misfit)
+    rows = pa.concat_tables([rows, pa.Table.from_pylist(mended, rows.schema)])
+    return Raw(sql.register(db, rows), header, broken, delimiter)
+
+
+def _cells(record: str, delimiter: str) -> list[str]:
+    if "\n" in record or len(record) > csv.field_size_limit():
+        return []
+    return next(csv.reader([record], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _parse(
+    path: Path, above: int, names: list[str], delimiter: str
+) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+    """The records from the header on that have as many fields as it, and those that do not."""
+    misfits: list[arrow_csv.InvalidRow] = []
+
+    def set_aside(record: arrow_csv.InvalidRow) -> str:
+        misfits.append(record._replace(number=record.number - above - 1))
+        return "skip"
+
+    rows = arrow_csv.read_csv(
+        path,
+        # Only a single thread knows a misfit's position.
+        arrow_csv.ReadOptions(
+            use_threads=False, block_size=1 << 24, skip_rows=above, column_names=names
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    return rows, misfits
+
+
+def _line_numbers(
+    rows: pa.Table, misfits: list[arrow_csv.InvalidRow], first_line: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Where each row and each misfit starts, given that a quoted field may span lines."""
+    fits = np.ones(len(rows) + len(misfits), bool)
+    fits[[misfit.number for misfit in misfits]] = False
+    spans = np.ones(len(fits), np.int64)
+    spans[~fits] = [1 + misfit.text.count("\n") for misfit in misfits]
+    for column in rows.columns:
+        if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks):
+            spans[fits] += pc.count_substring(column, "\n").to_numpy()
+    lines = first_line + np.cumsum(spans) - spans
+    return lines[fits], lines[~fits]
+
+
+def _broken(line: int, misfit: arrow_csv.InvalidRow) -> list[Broken]:
+    """One entry a line, so that an open quote cannot hide half a file in one bad row."""
+    lines = misfit.text.split("\n")
+    reason = (
+        f"has {misfit.actual_columns} fields where the header has {misfit.expected_columns}"
+        if len(lines) == 1
+        else f"is part of a record that a quote on line {line} leaves open"
+    )
+    return [Broken(line + n, reason, content) for n, content in enumerate(lines)]

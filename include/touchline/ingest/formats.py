@@ -1,0 +1,148 @@
+"""Opening a file, a frame or an Arrow table as raw rows."""
+
+import json
+import lzma
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+from python_calamine import CalamineError, CalamineWorkbook
+
+from touchline import sql
+from touchline.errors import InputError, unknown
+from touchline.ingest.decoding import DECOMPRESSORS, as_utf8
+from touchline.ingest.delimited import HEADER_WITHIN_LINES, read_delimited
+from touchline.ingest.raw import Broken, Raw, by_position, find_header, plain
+from touchline.settings import Layout
+
+DELIMITED = {".csv", ".tsv", ".tab", ".txt"}
+JSON_LINES = {".jsonl", ".ndjson", ".json"}
+PARQUET = {".parquet", ".pq"}
+EXCEL = {".xlsx", ".xlsm", ".xls"}
+SUFFIXES = DELIMITED | JSON_LINES | PARQUET | EXCEL | set(DECOMPRESSORS)
+
+DAMAGE = (
+    CalamineError,
+    EOFError,
+    duckdb.InvalidInputException,
+    lzma.LZMAError,
+    pa.ArrowInvalid,
+    UnicodeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def open_file(db: sql.Connection, path: Path, layout: Layout, wanted: set[str]) -> Raw | None:
+    """None for an empty file. `wanted` holds the plain titles by which to know the header."""
+    suffix = (Path(path.stem) if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
+    if suffix in PARQUET:
+        return _parquet(db, path)
+    if suffix in EXCEL:
+        return _excel(db, path, layout.sheet, wanted)
+    with as_utf8(path, layout.encoding) as text:
+        return _json_lines(db, text) if suffix in JSON_LINES else read_delimited(db, text, wanted)
+
+
+def open_frame(db: sql.Connection, frame: Any) -> Raw:
+    """A pandas frame, or anything that Arrow can take as a table."""
+    if hasattr(frame, "iloc"):
+        frame = frame.reset_index() if any(frame.index.names) else frame
+        titles, columns = list(map(str, frame)), [_array(series) for _, series in frame.items()]
+    else:
+        table = pa.table(frame)
+        titles, columns = table.column_names, table.columns
+    return _from_columns(db, titles, columns, first_line=1, typed=True)
+
+
+def _array(series: Any) -> pa.Array:
+    try:
+        return pa.array(series)
+    except (pa.ArrowException, OverflowError):  # mixed types, which text can hold
+        return pa.array(series.astype("string"))
+
+
+def _from_columns(
+    db: sql.Connection, titles: list[str], columns: list[pa.Array], first_line: int, typed: bool
+) -> Raw:
+    header = by_position(titles)
+    lines = first_line + np.arange(len(columns[0]) if columns else 0)
+    rows = pa.table([*columns, lines], [*header, "_line"])
+    return Raw(sql.register(db, rows), header, typed=typed)
+
+
+def _parquet(db: sql.Connection, path: Path) -> Raw:
+    scan = f"read_parquet({sql.paths([path])}, hive_types_autocast = false)"
+    titles = list(sql.columns(db, scan))
+    header = by_position(titles)
+    renamed = ", ".join(f"{sql.name(t)} AS {c}" for c, t in zip(header, titles, strict=True))
+    rows = sql.view(db, f"SELECT {renamed}, file_row_number + 1 AS _line FROM {scan}")
+    return Raw(rows, header, typed=True)
+
+
+def _excel(db: sql.Connection, path: Path, sheet: str | None, wanted: set[str]) -> Raw | None:
+    with CalamineWorkbook.from_path(path) as book:
+        if sheet and sheet not in book.sheet_names:
+            raise unknown("sheet", sheet, book.sheet_names)
+        sheets = {
+            name: [list(map(_cell_text, cells)) for cells in rows]
+            for name in ([sheet] if sheet else book.sheet_names)
+            if (rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+        }
+    if not sheets:
+        return None
+    tops = {name: find_header(rows[:HEADER_WITHIN_LINES], wanted) for name, rows in sheets.items()}
+    found = {name: len(wanted & set(map(plain, sheets[name][top]))) for name, top in tops.items()}
+    best, *tied = [name for name in found if found[name] == max(found.values())]
+    if tied and found[best]:
+        raise InputError(f"the sheets {[best, *tied]} all have the columns. Name one in `sheet`.")
+    titles, *body = sheets[best][tops[best] :]
+    columns = [pa.array([cells[n] for cells in body], pa.string()) for n in range(len(titles))]
+    return _from_columns(db, titles, columns, first_line=tops[best] + 2, typed=False)
+
+
+def _cell_text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _json_lines(db: sql.Connection, path: Path) -> Raw | None:
+    if not path.stat().st_size:
+        return None
+    texts = arrow_csv.read_csv(
+        path,
+        arrow_csv.ReadOptions(column_names=["text"], block_size=1 << 24),
+        arrow_csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types={"text": pa.string()}),
+    )
+    numbered = sql.register(db, texts.append_column("_line", [1 + np.arange(len(texts))]))
+    whole = "(json_valid(text) AND ltrim(text) LIKE '{%')"
+    broken = [
+        Broken(line, "is not one JSON object on one line", text)
+        for text, line in db.sql(f"FROM {numbered} WHERE NOT {whole}").fetchall()
+    ]
+    [structure] = sql.row(db, f"SELECT json_group_structure(text) FROM {numbered} WHERE {whole}")
+    if not structure or not (shapes := json.loads(structure)):
+        if any(entry.content.strip() for entry in broken):
+            raise InputError("it is not JSON Lines, which has one JSON object on each line.")
+        return None
+    header = by_position(list(shapes))
+    # Plain values stay text, as in CSV: a long id must not become a float.
+    fields = [
+        f"json_transform(parts[{n}], {sql.text(json.dumps(shape))}) AS {column}"
+        if isinstance(shape, dict | list)
+        else f"parts[{n}] ->> '$' AS {column}"
+        for n, (column, shape) in enumerate(zip(header, shapes.values(), strict=True), 1)
+    ]
+    pointers = sql.texts("/" + key.replace("~", "~0").replace("/", "~1") for key in shapes)
+    rows = sql.table(
+        db,
+        f"""SELECT {", ".join(fields)}, _line
+        FROM (SELECT json_extract(text, {pointers}) AS parts, _line FROM {numbered} WHERE {whole})
+        """,
+    )
+    return Raw(rows, header, broken)

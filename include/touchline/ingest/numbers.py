@@ -1,0 +1,63 @@
+"""Amounts as people write them: 1234.5, 1,234.50, 1.234,50, $ 1 234, (12.00)."""
+
+from touchline import sql
+from touchline.errors import InputError
+
+SIGNS = r"[A-Z]{0,2}\p{Sc}|\b[A-Z]{3}\b|元"
+SPACING = r"[\s\p{Zs}\x27\x{2019}]"
+# Could be a thousand and more, or one and a bit.
+EITHER = r"-?[1-9]\d{0,2}[.,]\d{3}"
+
+
+def parse_amount(
+    db: sql.Connection,
+    rows: str,
+    field: str,
+    decimal: str | None,
+    delimiter: str | None,
+    has_currency: bool,
+) -> str:
+    """SQL that reads the field's text as a number, by the decimal mark that its column shows."""
+    text = f"_{field}"
+    bare = f"""regexp_replace(
+        regexp_replace(replace({text}, chr(8722), '-'), '{SIGNS}|{SPACING}', '', 'g'),
+        '^\\((.*)\\)$|^([^-]*)-$', '-\\1\\2')"""
+    dot, comma = _matches("bare", "."), _matches("bare", ",")
+    dots, commas, doubtful, signs = sql.row(
+        db,
+        f"""SELECT
+            count(*) FILTER ({dot} AND NOT {comma}),
+            count(*) FILTER ({comma} AND NOT {dot}),
+            arg_min((line, {text}), line) FILTER (
+                regexp_full_match(bare, '{EITHER}') AND ({delimiter == ";"} OR bare LIKE '%,%')),
+            list(DISTINCT sign ORDER BY sign) FILTER (sign <> '' AND ({dot} OR {comma}))
+        FROM (
+            SELECT min(_line) AS line, {text}, {bare} AS bare,
+                regexp_extract({text}, '{SIGNS}') AS sign
+            FROM {rows} GROUP BY {text}
+        ) WHERE length(bare) > 0""",
+    )
+    if len(signs or ()) > 1 and not has_currency:
+        raise InputError(
+            f"{field} mixes the currencies {' and '.join(signs)}. "
+            "Give the file a `currency` column, and set `currency` and `rates`."
+        )
+    if not decimal and doubtful and not dots and not commas:
+        raise InputError(
+            f"line {doubtful[0]}: nothing in the file says whether {field} {doubtful[1]!r} has a "
+            'decimal mark or a thousands separator. Set decimal = "." or "," (--decimal).'
+        )
+    mark = decimal or ("," if commas > dots else ".")
+    digits = f"replace(replace({bare}, '{_grouping(mark)}', ''), '{mark}', '.')"
+    return f"""CASE WHEN {text} = '0' THEN 0
+        WHEN {_matches(bare, mark)} THEN try_cast({digits} AS DOUBLE) END"""
+
+
+def _grouping(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def _matches(bare: str, mark: str) -> str:
+    group = f"[{_grouping(mark)}]"
+    whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
+    return rf"regexp_full_match({bare}, '[-+]?{whole}([{mark}]\d*)?([eE][-+]?\d+)?')"

@@ -1,0 +1,40 @@
+"""A file's rows before any meaning is given to them."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Broken(NamedTuple):
+    """A stretch of a file that is not a row at all."""
+
+    line: int
+    reason: str
+    content: str
+
+
+@dataclass(frozen=True)
+class Raw:
+    rows: str  # a relation with the file's columns and `_line`
+    header: dict[str, str]  # each column of the relation, and its title in the file
+    broken: list[Broken] = field(default_factory=list)
+    delimiter: str | None = None
+    typed: bool = False  # so scanning it again is cheaper than keeping a parsed copy
+
+
+def plain(title: str) -> str:
+    """A header without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]", "", title).casefold()
+
+
+def find_header(rows: list[list[str]], wanted: set[str]) -> int:
+    """The first row that names most of the `wanted` columns: exports often begin with a title."""
+    return max(
+        range(len(rows)),
+        key=lambda n: (len(wanted & set(map(plain, rows[n]))), any(map(plain, rows[n])), -n),
+    )
+
+
+def by_position(titles: list[str]) -> dict[str, str]:
+    """Titles may be blank or repeated, so columns are named by position."""
+    return {f"c{n}": title.strip() for n, title in enumerate(titles)}

@@ -1,0 +1,50 @@
+"""Which rows stand when data is delivered more than once."""
+
+from touchline import sql
+from touchline.tables.sources import SPEND, Source
+
+
+def standing(source: Source, rows: str) -> str:
+    """A query of the `rows` that count.
+
+    They have the source's fields, `feed`, `file`, `line`, and `recency`, which is the same for all
+    rows of one file and greater for a newer one.
+    """
+    return _newest_figures(rows) if source is SPEND else _without_repeats(source, rows)
+
+
+def _newest_figures(rows: str) -> str:
+    return f"""
+        SELECT date, channel, fsum(cost) AS cost, campaign, currency, feed, file, min(line) AS line
+        FROM (
+            FROM {rows}
+            QUALIFY recency = max(recency) OVER (PARTITION BY feed, date, lower(channel), campaign)
+        )
+        GROUP BY ALL"""
+
+
+def _without_repeats(source: Source, rows: str) -> str:
+    fields = ", ".join(map(sql.name, source.names))
+    id_ = source.id or "NULL"
+    # A refund often repeats its order's id, and must not replace the order.
+    identity = f"{id_}, coalesce(value < 0, false)" if source.id else id_
+    newest = f"recency DESC, {f'{source.time} DESC,' if source.time else ''} line DESC"
+    hashed = f"CASE WHEN {id_} IS NULL THEN hash({fields}) ELSE hash({id_}) END"
+    # Window functions are slow, so they see only the rows whose hash comes up twice.
+    return f"""
+        WITH suspect AS MATERIALIZED (
+            SELECT {hashed} AS h FROM {rows} GROUP BY h HAVING count(*) > 1
+        ),
+        repeated AS MATERIALIZED (FROM {rows} SEMI JOIN suspect ON {hashed} = h)
+        SELECT {fields}, feed, file, line FROM (
+            FROM {rows} ANTI JOIN suspect ON {hashed} = h
+            UNION ALL
+            FROM repeated WHERE {id_} IS NOT NULL
+            QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY {newest}) = 1
+            UNION ALL
+            SELECT * EXCLUDE (nth) FROM (
+                SELECT *, row_number() OVER (PARTITION BY {fields}, recency ORDER BY line) AS nth
+                FROM repeated WHERE {id_} IS NULL
+            )
+            QUALIFY row_number() OVER (PARTITION BY {fields}, nth ORDER BY recency DESC) = 1
+        )"""

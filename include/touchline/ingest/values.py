@@ -1,0 +1,162 @@
+"""Giving each mapped column its declared type, and each unusable row its reason."""
+
+from dataclasses import dataclass
+
+from touchline import sql
+from touchline.errors import InputError
+from touchline.ingest import numbers, times
+from touchline.settings import Layout
+from touchline.tables.schema import Column, Kind
+from touchline.tables.sources import BASELINE, CONVERTS, TOUCHPOINTS, UNATTRIBUTED, Source
+
+INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
+FLOATS = {"FLOAT", "DOUBLE"}
+SQL_TYPES = {
+    Kind.ID: "VARCHAR",
+    Kind.TEXT: "VARCHAR",
+    Kind.INSTANT: "TIMESTAMPTZ",
+    Kind.DATE: "DATE",
+    Kind.NUMBER: "DOUBLE",
+    Kind.FLAG: "BOOLEAN",
+}
+EXPECTED = {
+    Kind.ID: "is a number too long to have kept its digits",
+    Kind.TEXT: "is a number too long to have kept its digits",
+    Kind.INSTANT: "is not a time from 1990 to 2099 (date_format can name its form)",
+    Kind.DATE: "is not a date from 1990 to 2099 (date_format can name its form)",
+    Kind.NUMBER: "is not a number",
+    Kind.FLAG: "is not 1/0, true/false or yes/no",
+}
+# How databases and spreadsheets write "nothing". In a name or a user id these are just text.
+NO_ID = "('NULL', 'null', '\\N')"
+NO_VALUE = "('null', 'none', 'nan', 'na', 'n/a', '#n/a', '\\n', '-', '--')"
+
+
+@dataclass(frozen=True)
+class Parser:
+    db: sql.Connection
+    rows: str
+    layout: Layout
+    delimiter: str | None
+
+    def parse(self, source: Source) -> str:
+        """A query of the source's columns, with `_line` and `_fault`. Integer ids stay integers."""
+        types = sql.columns(self.db, self.rows)
+        present = [field for field in source.fields if field.name in types]
+        given = ", ".join(
+            f"{_given(field, types[field.name])} AS {_cell(field)}" for field in present
+        )
+        cells = sql.view(self.db, f"SELECT {given}, _line, _fault FROM {self.rows}")
+        types = sql.columns(self.db, cells)
+        values = {field.name: f"NULL::{SQL_TYPES[field.kind]}" for field in source.fields}
+        faults = ["WHEN _fault IS NOT NULL THEN _fault"]
+        for field in present:
+            stored = types[f"_{field.name}"]
+            values[field.name] = self._value(cells, field, stored)
+            faults += _faults(field, stored)
+        if source is TOUCHPOINTS:
+            faults.append(f"WHEN channel IS NULL AND NOT {CONVERTS} THEN 'channel is empty'")
+        parsed = ", ".join(f"{value} AS {sql.name(name)}" for name, value in values.items())
+        return f"""SELECT {", ".join(map(sql.name, values))}, _line,
+                CASE {" ".join(faults)} END AS _fault
+            FROM (SELECT *, {parsed} FROM {cells})"""
+
+    def _value(self, cells: str, field: Column, stored: str) -> str:
+        cell, zone = _cell(field), self.layout.timezone or "UTC"
+        match field.kind:
+            case Kind.ID | Kind.TEXT if stored in FLOATS:
+                exact = 2**53 if stored == "DOUBLE" else 2**24
+                return f"""CASE WHEN {cell} <> floor({cell}) THEN {cell}::VARCHAR
+                    WHEN abs({cell}) < {exact} THEN {cell}::BIGINT::VARCHAR END"""
+            case Kind.ID | Kind.TEXT:
+                return f"upper({cell})" if field.name == "currency" else cell
+            case Kind.INSTANT:
+                return self._instant(cells, field, stored)
+            case Kind.DATE:
+                day = sql.local_day(self._instant(cells, field, stored), zone)
+                # Midnight, in whatever zone, stands for the date as written.
+                return f"""CASE WHEN {cell} LIKE '____-__-___00:00:00%'
+                    THEN try_cast(left({cell}, 10) AS DATE) ELSE {day} END"""
+            case Kind.NUMBER if stored == "VARCHAR":
+                has_currency = "_currency" in sql.columns(self.db, cells)
+                return numbers.parse_amount(
+                    self.db, cells, field.name, self.layout.decimal, self.delimiter, has_currency
+                )
+            case Kind.NUMBER:
+                return f"{cell}::DOUBLE"
+            case _ if stored == "VARCHAR":
+                return f"""CASE WHEN {cell} IS NULL THEN false
+                    WHEN lower({cell}) IN ('0', '0.0', 'false', 'f', 'no', 'n') THEN false
+                    WHEN lower({cell}) IN ('1', '1.0', 'true', 't', 'yes', 'y') THEN true END"""
+            case _ if stored == "BOOLEAN":
+                return f"coalesce({cell}, false)"
+            case _:
+                return f"CASE coalesce({cell}, 0) WHEN 0 THEN false WHEN 1 THEN true END"
+
+    def _instant(self, cells: str, field: Column, stored: str) -> str:
+        cell, zone = _cell(field), self.layout.timezone or "UTC"
+        if stored == "VARCHAR":
+            return times.from_text(self.db, cells, cell, field.name, zone, self.layout.date_format)
+        if stored.endswith(("TIME ZONE", "TZ_NS")):
+            return sql.instant(f"epoch_us({cell})")
+        if stored.startswith(("TIMESTAMP", "DATE")):
+            return times.from_local(cell, zone)
+        return times.from_number(cell, zone)
+
+
+def _cell(field: Column) -> str:
+    return f"_{field.name}"
+
+
+def _given(field: Column, stored: str) -> str:
+    """The cell, null if blank: in its own type where that suits the field, else as trimmed text."""
+    cell = sql.name(field.name)
+    if stored.endswith(("]", ")")) and not stored.startswith(("DECIMAL", "ENUM")):
+        raise InputError(f"{field.name} is nested ({stored[:80]}). Pick a part with `select`.")
+    if stored in FLOATS and field.kind != Kind.DATE:
+        return f"CASE WHEN NOT isnan({cell}) THEN {cell} END"
+    suits = {
+        Kind.ID: stored in INTEGERS,
+        Kind.INSTANT: stored in INTEGERS or stored.startswith(("TIMESTAMP", "DATE")),
+        Kind.NUMBER: stored in INTEGERS or stored.startswith("DECIMAL"),
+        Kind.FLAG: stored in INTEGERS or stored == "BOOLEAN",
+    }
+    if suits.get(field.kind):
+        return cell
+    text = f"{cell}::VARCHAR"
+    # Trimming is slow, so it is kept for text that could need it.
+    trimmed = f"""CASE WHEN {text} >= '!' AND {text} < '~' AND NOT suffix({text}, ' ')
+            AND NOT suffix({text}, chr(160)) THEN {text}
+        ELSE nullif(trim({text}, ' ' || chr(9) || chr(160) || chr(12288)), '') END"""
+    if field.kind == Kind.TEXT or (field.kind == Kind.ID and field.required):
+        return trimmed
+    blank = f"{text} IN {NO_ID}" if field.kind == Kind.ID else f"lower({text}) IN {NO_VALUE}"
+    return f"CASE WHEN NOT {blank} THEN {trimmed} END"
+
+
+def _faults(field: Column, stored: str) -> list[str]:
+    cell, value = _cell(field), sql.name(field.name)
+    faults = {f"{cell} IS NULL": f"'{field.name} is empty'"} if field.required else {}
+
+    def fault(condition: str, complaint: str) -> None:
+        quoted = f"'{field.name} ' || to_json(left({cell}::VARCHAR, 80))::VARCHAR"
+        faults[condition] = f"{quoted} || {sql.text(' ' + complaint)}"
+
+    if field.kind in (Kind.ID, Kind.TEXT) and stored == "VARCHAR":
+        fault(f"contains({cell}, chr(10))", "holds a line break")
+        fault(f"contains({cell}, chr(65533))", "has bytes that do not decode (set `encoding`)")
+        if field.name == "channel":
+            fault(f"{cell} IN ('{UNATTRIBUTED}', '{BASELINE}')", "is a name that results use")
+    else:
+        usable = {
+            Kind.INSTANT: times.plausible(value),
+            Kind.DATE: f"year({value}) BETWEEN 1990 AND 2099",
+            Kind.NUMBER: f"abs({value}) <= 1e15",
+        }.get(field.kind, f"{value} IS NOT NULL")
+        fault(f"{cell} IS NOT NULL AND NOT coalesce({usable}, false)", EXPECTED[field.kind])
+        if field.kind == Kind.NUMBER:
+            fault(
+                f"{value} NOT BETWEEN {field.low} AND {field.high}",
+                f"is not between {field.low:g} and {field.high:g}",
+            )
+    return [f"WHEN {condition} THEN {reason}" for condition, reason in faults.items()]

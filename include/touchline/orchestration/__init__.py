@@ -1,0 +1,1 @@
+"""Touchline inside Airflow. No other part of the package imports Airflow."""

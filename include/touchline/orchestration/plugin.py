@@ -1,0 +1,20 @@
+"""What Touchline adds to Airflow besides its DAGs."""
+
+from typing import Any
+
+from airflow.plugins_manager import AirflowPlugin
+
+from touchline.orchestration import window
+
+
+def data_day(dag_run: Any, dag: Any) -> str:
+    """For notifiers' templates: `{{ macros.touchline.data_day(dag_run, dag) }}`.
+
+    Airflow's own `ds` is in UTC, ignores the form, and is missing from some runs.
+    """
+    return str(window.data_day(dag_run, dag.timezone.name))
+
+
+class TouchlinePlugin(AirflowPlugin):
+    name = "touchline"
+    macros = [data_day]  # noqa: RUF012

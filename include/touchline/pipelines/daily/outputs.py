@@ -1,0 +1,79 @@
+"""The checks on what is about to go out."""
+
+from touchline import sql
+from touchline.attribution.log import Log
+from touchline.lake import Staging
+from touchline.pipelines.daily.audit import Audit
+from touchline.pipelines.daily.plan import Plan
+from touchline.pipelines.progress import Track, untracked
+from touchline.quality.checks import Check, within
+from touchline.quality.profile import profile
+from touchline.tables import results
+from touchline.workspace import Workspace
+
+REPORT = "This is a fault in Touchline: please report it."
+TOLERANCE = 1e-9
+
+
+def check_outputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
+    audit = Audit(workspace, plan, plan.staged)
+    staging = Staging(audit.lake, plan.run_id)
+    with sql.connect() as db:
+        staged = {table.name: staging.view(db, table) for table in results.RESULTS}
+        for table in track(results.RESULTS, "Checking results"):
+            audit.judge_table(db, table, staged[table.name], table.key, REPORT)
+        _check_sums(audit, db, staged[results.CONVERSION_CREDIT.name])
+        _check_totals(audit, plan.snapshot.log(db, audit.lake, plan.settings), staged)
+    return audit.conclude()
+
+
+def _check_sums(audit: Audit, db: sql.Connection, credit: str) -> None:
+    sums = f"""(SELECT date, model, conversion_id, sum(credit) AS credit
+        FROM {credit} WHERE NOT refund GROUP BY ALL)"""
+    one = within("credit", 1 - TOLERANCE, 1 + TOLERANCE)
+    audit.judge(
+        profile(db, sums, (), audit.plan.settings.checks.sample_rows),
+        Check("credit_sums_to_one", *one, "a conversion's credit does not sum to 1", REPORT),
+    )
+
+
+def _check_totals(audit: Audit, log: Log, staged: dict[str, str]) -> None:
+    """The input's totals come straight from its table, by none of the code that made the credit."""
+    zone = log.settings.timezone
+    tables = [*results.CREDIT_BY.values(), *(results.ROI_BY.values() if log.spend else ())]
+    scopes = ", ".join(
+        f"(DATE '{day}', {sql.text(model)}, '{table.name}')"
+        for day in audit.days
+        for model in audit.plan.days[day].models
+        for table in tables
+    )
+    credited = " UNION ALL ".join(
+        f"""SELECT date, model, '{table.name}' AS result,
+            fsum({"credit" if "credit" in table.names else "conversions"}) AS conversions,
+            fsum(value) AS value
+        FROM {staged[table.name]} GROUP BY ALL"""
+        for table in tables
+    )
+    totals = sql.arrow(
+        log.db,
+        f"""
+        WITH logged AS (
+            SELECT {sql.local_day("timestamp", zone)} AS date,
+                count(*) FILTER (amount >= 0) AS input_conversions,
+                fsum(amount) AS input_value, fsum(abs(amount)) AS scale
+            FROM {log.valued} WHERE {sql.during("timestamp", audit.days[0], audit.days[-1], zone)}
+            GROUP BY ALL
+        )
+        SELECT * EXCLUDE (scale), greatest(
+            abs(conversions - input_conversions) / (1 + input_conversions),
+            abs(value - input_value) / (1 + scale)) AS error
+        FROM (
+            SELECT date, model, result, coalesce(COLUMNS('conversions|value|scale'), 0)
+            FROM (VALUES {scopes}) scopes(date, model, result)
+            LEFT JOIN ({credited}) USING (date, model, result) LEFT JOIN logged USING (date)
+        )""",
+    )
+    why = "credited conversions or value differ from the input's"
+    audit.judge(
+        totals.to_pandas(), Check("totals_match", *within("error", 0, TOLERANCE), why, REPORT)
+    )

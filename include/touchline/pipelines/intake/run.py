@@ -1,0 +1,157 @@
+"""One pass over the inbox.
+
+Rows are written first and the `files` table last, so a pass that is cut short is simply redone.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+
+import pyarrow as pa
+
+from touchline import sql
+from touchline.errors import InputError
+from touchline.ingest import inbox
+from touchline.lake import Lake
+from touchline.pipelines.intake.delivery import Delivery
+from touchline.pipelines.intake.manifest import FileRecord, Manifest
+from touchline.pipelines.intake.settle import other_than, settle
+from touchline.pipelines.progress import Track, untracked
+from touchline.tables import SOURCES
+from touchline.tables.records import FILES, QUARANTINE
+from touchline.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Survey:
+    feeds: inbox.Feeds
+    claimed: list[Delivery]
+    ignored: list[str]  # of no known format, or in no feed
+
+    def pending(self, manifest: Manifest) -> list[Delivery]:
+        return [delivery for delivery in self.claimed if not delivery.is_known(manifest)]
+
+
+def survey(workspace: Workspace) -> Survey:
+    feeds, files = inbox.Feeds(workspace.settings), inbox.list_files(workspace.inbox)
+    claimed = [
+        Delivery(name, feeds[name], file, workspace.settings.timezone)
+        for file in files
+        if file.readable
+        for name in feeds.claiming(file.name)
+    ]
+    ignored = {file.name for file in files} - {delivery.file.name for delivery in claimed}
+    return Survey(feeds, claimed, sorted(ignored))
+
+
+def ingest(workspace: Workspace, track: Track = untracked) -> list[Key]:
+    """Take in what is new. Returns the feed and name of each file that is still being written."""
+    lake = Lake(workspace.lake)
+    with lake.writing, sql.connect() as db:
+        before, found = Manifest.read(lake), survey(workspace)
+        if found.ignored:
+            log.warning("No feed reads these files in inbox/: %s", ", ".join(found.ignored[:10]))
+        for source in SOURCES.values():
+            empty = sql.register(db, source.delivered.schema.empty_table())
+            db.execute(f"CREATE TABLE incoming_{source.name} AS FROM {empty}")
+
+        records = list(_departures(before, found))
+        bad_rows = {r.key: QUARANTINE.schema.empty_table() for r in records}
+        pending = found.pending(before)
+        busy = inbox.unfinished(delivery.file for delivery in pending)
+        for delivery in track([d for d in pending if d.file.name not in busy], "Reading files"):
+            record, bad = _read(db, delivery, before)
+            if delivery.file.changed():
+                busy.add(record.file)
+                continue
+            records.append(record)
+            if bad is not None:
+                bad_rows[record.key] = bad
+                if record.message:
+                    log.warning("%s (%s): %s", record.file, record.status, record.message)
+        if records:
+            _commit(db, lake, before, records, bad_rows, workspace.settings.timezone)
+        return [delivery.key for delivery in pending if delivery.file.name in busy]
+
+
+def _read(
+    db: sql.Connection, delivery: Delivery, before: Manifest
+) -> tuple[FileRecord, pa.Table | None]:
+    try:
+        return delivery.read(db, before)
+    except PermissionError:
+        raise InputError(f"{delivery.file.path}: this user may not read it.") from None
+
+
+def _departures(manifest: Manifest, found: Survey) -> Iterator[FileRecord]:
+    """Records for files that the settings now give to another feed, or that left while stopped."""
+    claimed = {delivery.key for delivery in found.claimed}
+    present = {file for _, file in claimed} | set(found.ignored)
+    for key, record in manifest.latest.items():
+        if key in claimed:
+            continue
+        good = manifest.live.get(key)
+        feeds = found.feeds.claiming(record.file)
+        heirs = [feed for feed in feeds if found.feeds[feed].source == record.source]
+        if record.file in present or not good:
+            yield replace(record, status="dropped", message=None, changes_from=None)
+        elif record.feed not in found.feeds and len(heirs) == 1:
+            # The feed was renamed. Its later files must still be able to revise this one.
+            yield replace(good, status="dropped", message=None, changes_from=None)
+            yield replace(good, feed=heirs[0])
+        elif record.status == "stopped":
+            yield replace(good, changes_from=None)
+
+
+def _commit(
+    db: sql.Connection,
+    lake: Lake,
+    before: Manifest,
+    records: list[FileRecord],
+    bad_rows: dict[Key, pa.Table],
+    zone: str,
+) -> None:
+    after = Manifest([*before.records, *records])
+    changes, replaced = [], {}
+    for source in SOURCES.values():
+        old, new = ({(r.delivery, r.feed) for r in m.of(source.name)} for m in (before, after))
+        if old == new:
+            continue
+        lake.append(source.delivered, db.sql(f"FROM incoming_{source.name}").to_arrow_reader())
+        db.execute(f"DROP TABLE incoming_{source.name}")
+        steady = [delivery for delivery, _ in old & new]
+        changes.append(settle(db, lake, source, after, steady, zone))
+        if old - new:
+            replaced[source.delivered] = other_than([delivery for delivery, _ in new])
+    _quarantine(db, lake, bad_rows)
+
+    changes_from = min(filter(None, changes), default=None)
+    rows = [
+        asdict(replace(record, sequence=n, changes_from=changes_from))
+        for n, record in enumerate(records, before.sequence + 1)
+    ]
+    lake.record(FILES, rows)
+    for table, where in replaced.items():
+        lake.delete(table, where)
+
+
+def _quarantine(db: sql.Connection, lake: Lake, bad_rows: dict[Key, pa.Table]) -> None:
+    held = db.execute(f"SELECT DISTINCT feed, file FROM {lake.view(db, QUARANTINE)}").fetchall()
+    parts = [
+        bad.append_column("feed", pa.repeat(feed, len(bad)))
+        .append_column("file", pa.repeat(file, len(bad)))
+        .select(QUARANTINE.names)
+        for (feed, file), bad in bad_rows.items()
+        if len(bad)
+    ]
+    outdated = [
+        f"(feed = {sql.text(feed)} AND file = {sql.text(file)})"
+        for feed, file in bad_rows.keys() & held
+    ]
+    if parts or outdated:
+        kept = f"FROM {lake.view(db, QUARANTINE)} WHERE NOT ({' OR '.join(['false', *outdated])})"
+        lake.replace(QUARANTINE, pa.concat_tables([sql.arrow(db, kept), *parts]), where=None)

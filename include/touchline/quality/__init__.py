@@ -1,0 +1,1 @@
+"""Checks: what to expect of a table, and Great Expectations' verdict on it."""

@@ -1,0 +1,68 @@
+"""Great Expectations' verdict on a frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+from touchline.errors import InputError
+from touchline.quality.checks import Check
+
+
+@dataclass(frozen=True)
+class Failure:
+    check: Check
+    rows: pd.DataFrame | None  # None if the expectation is on the frame as a whole
+    detail: str = ""
+
+
+class Gate:
+    def __init__(self) -> None:
+        # Parallel tasks corrupt a context kept in files, and analytics would call home.
+        config = DataContextConfig(
+            store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+            analytics_enabled=False,
+            progress_bars=ProgressBarsConfig(globally=False),
+        )
+        context = gx.get_context(project_config=config, mode="ephemeral")
+        asset = context.data_sources.add_pandas("touchline").add_dataframe_asset("frame")
+        self._batches = asset.add_batch_definition_whole_dataframe("whole")
+
+    def failures(self, frame: pd.DataFrame, checks: Sequence[Check]) -> list[Failure]:
+        frame = frame.reset_index(drop=True)
+        suite = gx.ExpectationSuite("checks", [_expectation(*pair) for pair in enumerate(checks)])
+        batch = self._batches.get_batch({"dataframe": frame})
+        return [
+            _failure(checks[result.expectation_config.meta["position"]], result, frame)
+            for result in batch.validate(suite, result_format="COMPLETE").results
+            if not result.success
+        ]
+
+
+def _expectation(position: int, check: Check) -> Any:
+    try:
+        return ExpectationConfiguration(
+            type=check.type, kwargs=check.arguments, meta={"position": position}
+        ).to_domain_obj()
+    except (gx.exceptions.GreatExpectationsError, ValueError) as error:
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise InputError(f"Cannot use the expectation {check.name!r}: {cause}") from None
+
+
+def _failure(check: Check, result: Any, frame: pd.DataFrame) -> Failure:
+    if indexes := result.result.get("unexpected_index_list"):
+        return Failure(check, frame.loc[indexes])
+    if "observed_value" in result.result:
+        return Failure(check, None, f"found {result.result['observed_value']}")
+    # An error inside an expectation is reported as a plain failure, under one of two shapes.
+    info = result.exception_info or {}
+    errors = [info] if "exception_message" in info else info.values()
+    return Failure(check, None, "; ".join({str(error["exception_message"]) for error in errors}))

@@ -1,0 +1,177 @@
+"""What touchline.toml may say. Every setting has a default, and an unknown key is an error."""
+
+import codecs
+import hashlib
+import json
+from datetime import date
+from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from touchline.errors import InputError
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone such as 'Europe/Berlin'") from None
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding such as 'utf-8' or 'gbk'") from None
+
+
+def _local_folder(path: str) -> str:
+    if "://" in path:
+        raise ValueError("must be a folder on this machine")
+    return path
+
+
+Zone = Annotated[str, AfterValidator(_zone)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Days = Annotated[float, Field(gt=0, le=3650)]
+Weight = Annotated[float, Field(ge=0)]
+Currency = Annotated[str, AfterValidator(str.upper)]
+Source = Literal["touchpoints", "conversions", "identities", "spend"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, given: dict[str, Any], origin: str) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            faults = [
+                f"  {'.'.join(map(str, fault['loc']))}: "
+                + (
+                    "unknown setting"
+                    if fault["type"] == "extra_forbidden"
+                    else fault["msg"].removeprefix("Value error, ")
+                )
+                for fault in error.errors()
+            ]
+            raise InputError("\n".join([f"Cannot use {origin}:", *faults])) from None
+
+    def digest(self, **selection: Any) -> str:
+        """Stays the same when a release adds a setting, since defaults are left out."""
+        dumped = self.model_dump(mode="json", exclude_defaults=True, **selection)
+        chosen = {key: value for key, value in dumped.items() if value != {}}
+        return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Layout(Section):
+    """How to read one kind of file."""
+
+    columns: dict[str, str] = {}
+    select: dict[str, str] = {}
+    where: str | None = None
+    timezone: Zone | None = None
+    date_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    sheet: str | None = None
+    max_bad_share: Share | None = None
+
+
+AnyLayout = TypeVar("AnyLayout", bound=Layout)
+
+
+class SourceFolder(Layout):
+    until: date | None = None
+
+
+class Feed(SourceFolder):
+    source: Source
+    files: str
+
+
+class Channels(Section):
+    rename: dict[str, str] = {}
+    groups: dict[str, list[str]] = {}
+    exclude: list[str] = []
+    direct: list[str] = []
+
+
+class Custom(Section):
+    channels: dict[str, Weight] = {}
+    touch_types: dict[str, Weight] = {}
+    positions: dict[Literal["first", "middle", "last"], Weight] = {}
+    half_life_days: Days | None = None
+
+
+class Attribution(Section):
+    models: Annotated[list[str], Field(min_length=1)] = ["last_touch", "linear", "position"]
+    lookback_days: Days = 30
+    view_lookback_days: Annotated[float, Field(ge=0, le=3650)] | None = None
+    view_types: list[str] = ["view", "impression"]
+    reuse_touches: bool = False
+    half_life_days: Days = 7
+    custom: Custom = Custom()
+
+    @property
+    def reach_days(self) -> float:
+        """The longer of the two windows."""
+        return max(self.lookback_days, self.view_lookback_days or 0)
+
+
+class Expectation(Section):
+    """A Great Expectations expectation of the user's own; other keys are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    table: str
+    type: str
+    severity: Literal["block", "warn"] = "block"
+
+
+class Checks(Section):
+    usual_rows: Annotated[int, Field(ge=1)] = 50
+    missing_below: Share = 0.05
+    volume_factor: Annotated[float, Field(gt=1)] = 2
+    max_drift: Share = 0.25
+    sample_rows: Annotated[int, Field(ge=1)] = 100_000
+    expect: dict[str, Expectation] = {}
+
+
+class Daily(Section):
+    restate_days: Annotated[int, Field(ge=0, le=3650)] = 7
+    wait_hours: Annotated[float, Field(ge=0, le=240)] = 12
+
+
+class Notify(Section):
+    notifier: str | None = None
+    arguments: dict[str, Any] = {}
+
+
+class Settings(Section):
+    timezone: Zone = "UTC"
+    lake: Annotated[str, AfterValidator(_local_folder)] = "lake"
+    currency: Currency | None = None
+    rates: dict[Currency, Annotated[float, Field(gt=0)]] = {}
+    max_bad_share: Share = 0.01
+    attribution: Attribution = Attribution()
+    channels: Channels = Channels()
+    sources: dict[Source, SourceFolder] = {}
+    feeds: dict[str, Feed] = {}
+    checks: Checks = Checks()
+    daily: Daily = Daily()
+    notify: Notify = Notify()
+
+    def completed(self, layout: AnyLayout) -> AnyLayout:
+        """The layout, with the workspace's values where it has none of its own."""
+        shared = {"timezone": self.timezone, "max_bad_share": self.max_bad_share}
+        return layout.model_copy(update=shared | layout.model_dump(exclude_none=True))
+
+    def credit_digest(self) -> str:
+        """Identifies the settings that shape a model's credit."""
+        return self.digest(
+            include={"timezone", "currency", "rates", "attribution", "channels"},
+            exclude={"attribution": {"models"}},
+        )

@@ -1,0 +1,1 @@
+"""Simulated markets, in which the true cause of each conversion is known."""

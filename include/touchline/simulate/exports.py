@@ -1,0 +1,99 @@
+"""A simulated world as the files that a growth team would export."""
+
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+
+from touchline import clock
+from touchline.errors import InputError
+from touchline.simulate.markets import simulate_market
+from touchline.simulate.world import World
+from touchline.workspace import Workspace
+
+TRUTH_FILE = "truth.csv"
+CAMPAIGNS = ["always_on", "promotion", "new_customers"]
+ANONYMOUS_SHARE = 0.3
+
+
+def as_logs(world: World, start: datetime, seed: int = 0) -> dict[str, pd.DataFrame]:
+    """Each source's rows, and `truth`."""
+    random = np.random.default_rng([seed, 1])
+    touches, conversions = world.touches, world.conversions
+
+    def stamped(rows: pd.DataFrame) -> pd.DataFrame:
+        seconds = pd.to_timedelta((rows["time"] * 86_400).astype(int), "s")
+        return pd.DataFrame(
+            {"user_id": "u" + rows["user"].astype(str), "timestamp": seconds + start}
+        )
+
+    channels = pd.DataFrame(world.channels).set_index("name")
+    touchpoints = stamped(touches).assign(
+        channel=touches["channel"],
+        campaign=touches["channel"]
+        + "_"
+        + random.choice(CAMPAIGNS, len(touches), p=[0.6, 0.3, 0.1]),
+        touch_type=touches["channel"].map(channels["touch_type"]),
+    )
+    orders = stamped(conversions).assign(
+        value=random.lognormal(4.2, 0.6, len(conversions)).round(2),
+        conversion_id="order-" + conversions.index.astype(str),
+    )
+
+    # Some buyers browse anonymously, and log in to make their first purchase.
+    logins = orders.drop_duplicates("user_id").sample(frac=ANONYMOUS_SHARE, random_state=random)
+    identities = logins[["user_id", "timestamp"]].assign(anonymous_id="cookie-" + logins["user_id"])
+    login = touchpoints[["user_id"]].merge(identities, how="left")
+    touchpoints["user_id"] = touchpoints["user_id"].mask(
+        touchpoints["timestamp"] < login["timestamp"], login["anonymous_id"]
+    )
+
+    costs = touchpoints.assign(
+        date=touchpoints["timestamp"].dt.date, cost=touches["channel"].map(channels["price"])
+    )
+    spend = (
+        costs.groupby(["date", "channel", "campaign"], as_index=False)[["cost"]]
+        .sum()
+        .round({"cost": 2})
+    )
+    truth = world.truth().join(orders[["conversion_id", "timestamp", "value"]], on="conversion")
+    truth["value"] *= truth["credit"]
+    return {
+        "touchpoints": touchpoints,
+        "conversions": orders,
+        "identities": identities,
+        "spend": spend[spend["cost"] > 0],
+        "truth": truth[["conversion_id", "timestamp", "channel", "credit", "value"]],
+    }
+
+
+def simulate(workspace: Workspace, market: str, users: int, days: int, seed: int) -> None:
+    """Fill an empty inbox with `days` whole days and today so far; the truth goes beside it."""
+    if any(path.is_file() for path in workspace.inbox.rglob("*")):
+        raise InputError(f"{workspace.inbox} already holds files. Simulate into a new folder.")
+    zone, now = workspace.settings.timezone, clock.now()
+    start = clock.day_start(clock.local_day(now, zone) - days * clock.DAY, zone)
+    world = simulate_market(market, users, (now - start) / clock.DAY, seed)
+    logs = as_logs(world, pd.Timestamp(start).tz_convert(zone), seed)
+    truth = logs.pop("truth")
+    for source, rows in logs.items():
+        folder = workspace.inbox / source
+        folder.mkdir(exist_ok=True)
+        when = rows.get("timestamp", rows.get("date"))
+        if when is None:
+            rows.to_csv(folder / f"{source}.csv", index=False)
+            continue
+        # One file a week of history keeps the demo quick; any split gives the same results.
+        weeks = pd.to_datetime(when).dt.tz_localize(None).dt.to_period("W").dt.start_time.dt.date
+        for week, part in rows.groupby(weeks):
+            part.sort_values(str(when.name)).to_csv(folder / f"week-of-{week}.csv", index=False)
+    truth.to_csv(workspace.root / TRUTH_FILE, index=False)
+
+
+def simulated_until(workspace: Workspace) -> date | None:
+    """The last whole day of the workspace's simulation, if it has one."""
+    truth = workspace.root / TRUTH_FILE
+    if not truth.exists():
+        return None
+    last = pd.to_datetime(pd.read_csv(truth)["timestamp"], utc=True).max()
+    return clock.local_day(last, workspace.settings.timezone) - clock.DAY

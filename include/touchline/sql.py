@@ -1,0 +1,114 @@
+"""DuckDB connections, and the quoting that keeps users' text out of SQL."""
+
+import glob
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from touchline import clock
+
+Connection = duckdb.DuckDBPyConnection
+
+_SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+_serial = count()
+
+
+@contextmanager
+def connect() -> Iterator[Connection]:
+    """A quiet connection that works in UTC, downloads nothing and spills to a private folder."""
+    with tempfile.TemporaryDirectory(prefix="touchline-") as spill:
+        config = {"autoinstall_known_extensions": "false", "temp_directory": spill}
+        with duckdb.connect(config={**config}) as db:
+            yield db.execute(_SESSION)
+
+
+@contextmanager
+def scratch(db: Connection) -> Iterator[Connection]:
+    """A connection to the same database, whose own views and tables go when it closes."""
+    with db.cursor() as cursor:
+        yield cursor.execute(_SESSION)
+
+
+def name(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def text(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def texts(values: Iterable[object]) -> str:
+    return "[" + ", ".join(map(text, values)) + "]"
+
+
+def paths(files: Iterable[Path | str]) -> str:
+    """A list of exactly these files: DuckDB would read `[1]` in a name as a pattern."""
+    return texts(glob.escape(str(file)) for file in files)
+
+
+def instant(micros: object) -> str:
+    return f"make_timestamptz({micros}::BIGINT)"
+
+
+def local_day(timestamp: str, zone: str) -> str:
+    local = f"make_timestamp(epoch_us({timestamp}))"
+    return f"({local if zone == 'UTC' else f'timezone({text(zone)}, {timestamp})'})::DATE"
+
+
+def quarter_hour(timestamp: str) -> str:
+    """Every zone's days begin on one, so grouping by it first saves most of `local_day`'s cost."""
+    return instant(f"(epoch_us({timestamp}) // 900000000 * 900000000)")
+
+
+def during(timestamp: str, first: date, last: date, zone: str) -> str:
+    """A condition on whole local days that Parquet statistics can answer."""
+    start, end = clock.day_span(first, zone)[0], clock.day_span(last, zone)[1]
+    return f"{timestamp} >= {instant(start)} AND {timestamp} < {instant(end)}"
+
+
+def view(db: Connection, query: str) -> str:
+    """Give a query a fresh name."""
+    return _create(db, "VIEW", query)
+
+
+def table(db: Connection, query: str) -> str:
+    """Run a query now, and keep its rows under a fresh name."""
+    return _create(db, "TABLE", query)
+
+
+def register(db: Connection, rows: Any) -> str:
+    """Give an Arrow table a fresh name."""
+    fresh = f"_rows{next(_serial)}"
+    db.register(fresh, rows)
+    return fresh
+
+
+def columns(db: Connection, relation: str) -> dict[str, str]:
+    """Each column's type, by name."""
+    described = db.sql(f"FROM {relation}")
+    return dict(zip(described.columns, map(str, described.types), strict=True))
+
+
+def arrow(db: Connection, query: str) -> pa.Table:
+    return db.sql(query).to_arrow_table()
+
+
+def records(db: Connection, query: str) -> list[dict[str, Any]]:
+    return list(arrow(db, query).to_pylist())
+
+
+def row(db: Connection, query: str) -> tuple[Any, ...]:
+    return db.execute(query).fetchall()[0]
+
+
+def _create(db: Connection, kind: str, query: str) -> str:
+    fresh = f"_rows{next(_serial)}"
+    db.execute(f"CREATE TEMP {kind} {fresh} AS {query}")
+    return fresh

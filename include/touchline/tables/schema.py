@@ -1,0 +1,66 @@
+"""How a table is declared. Its Arrow schema, its checks and its docs all follow from this."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cached_property
+from typing import Self
+
+import pyarrow as pa
+
+
+class Kind(Enum):
+    ID = "id"
+    TEXT = "text"
+    INSTANT = "instant"
+    DATE = "date"
+    DATES = "list of dates"
+    TEXTS = "list of text"
+    NUMBER = "number"
+    INTEGER = "integer"
+    FLAG = "flag"
+
+
+ARROW_TYPES = {
+    Kind.ID: pa.string(),
+    Kind.TEXT: pa.string(),
+    Kind.INSTANT: pa.timestamp("us", "UTC"),
+    Kind.DATE: pa.date32(),
+    Kind.DATES: pa.list_(pa.date32()),
+    Kind.TEXTS: pa.list_(pa.string()),
+    Kind.NUMBER: pa.float64(),
+    Kind.INTEGER: pa.int64(),
+    Kind.FLAG: pa.bool_(),
+}
+
+# Far beyond any real amount, and finite, so that a range check refuses infinity.
+LARGEST_NUMBER = 1e15
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    about: str
+    required: bool = True
+    low: float = -LARGEST_NUMBER
+    high: float = LARGEST_NUMBER
+
+    def optional(self) -> Self:
+        return replace(self, required=False)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    about: str
+    columns: tuple[Column, ...]
+    key: tuple[str, ...] = ()
+    partition: str | None = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(column.name, ARROW_TYPES[column.kind]) for column in self.columns])

@@ -1,0 +1,123 @@
+"""The tables that users' files fill."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from touchline.tables.schema import Column, Kind, Table
+
+UNATTRIBUTED = "(unattributed)"
+BASELINE = "(baseline)"
+
+FEED = Column("feed", Kind.TEXT, "The feed that read the file.")
+FILE = Column("file", Kind.TEXT, "The file's path under `inbox/`.")
+LINE = Column("line", Kind.INTEGER, "The line in the file; in Parquet, the row's number.")
+DELIVERY = Column("delivery", Kind.INTEGER, "Names one reading of one version of a file.")
+UTC_DATE = Column("utc_date", Kind.DATE, "The date of `timestamp` in UTC.")
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a file of one kind holds, and the two tables that keep it."""
+
+    name: str
+    about: str
+    fields: tuple[Column, ...]
+    time: str | None = None  # the field that puts a row on a day; None if it bears on every day
+    id: str | None = None  # of rows that share this field, the newest stands
+    may_be_blank: tuple[str, ...] = ()  # optional in a row, yet every file must have the column
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    @cached_property
+    def needed(self) -> list[str]:
+        return [f.name for f in self.fields if f.required or f.name in self.may_be_blank]
+
+    @cached_property
+    def table(self) -> Table:
+        """The rows that stand once repeats are settled."""
+        return self._table(self.name, self.about, FEED, FILE, LINE)
+
+    @cached_property
+    def delivered(self) -> Table:
+        """Every usable row of every file, from which `table` can always be made again."""
+        about = f"The rows of `{self.name}` as delivered, repeats included."
+        return self._table(f"delivered_{self.name}", about, DELIVERY, LINE)
+
+    def _table(self, name: str, about: str, *origin: Column) -> Table:
+        if self.time == "timestamp":
+            return Table(name, about, (*self.fields, *origin, UTC_DATE), partition=UTC_DATE.name)
+        return Table(name, about, (*self.fields, *origin))
+
+
+USER = Column("user_id", Kind.ID, "A logged-in or an anonymous id.")
+TIMESTAMP = Column("timestamp", Kind.INSTANT, "When it happened.")
+CHANNEL = Column("channel", Kind.TEXT, "The marketing channel.")
+CAMPAIGN = Column("campaign", Kind.TEXT, "The campaign.").optional()
+VALUE = Column("value", Kind.NUMBER, "The conversion's value; a refund's is negative.").optional()
+CURRENCY = Column("currency", Kind.TEXT, "A code such as EUR.").optional()
+CONVERSION_TYPE = Column("conversion_type", Kind.TEXT, "Such as purchase or sign-up.").optional()
+
+TOUCHPOINTS = Source(
+    "touchpoints",
+    "One row for each time that a channel reached a user.",
+    (
+        USER,
+        TIMESTAMP,
+        Column("channel", Kind.TEXT, "Blank only in a row that is a conversion alone.").optional(),
+        CAMPAIGN,
+        Column("touch_type", Kind.TEXT, "Such as click or view.").optional(),
+        Column("event_id", Kind.ID, "Of rows that share it, the newest stands.").optional(),
+        Column("conversion", Kind.FLAG, "Whether the row is also a conversion.").optional(),
+        VALUE,
+        CURRENCY,
+        CONVERSION_TYPE,
+    ),
+    time="timestamp",
+    id="event_id",
+    may_be_blank=("channel",),
+)
+
+# A touchpoint row that is a conversion or a refund. `conversion` is null only if its file has none.
+CONVERTS = "(coalesce(conversion, value IS NOT NULL) OR coalesce(value < 0, false))"
+
+CONVERSIONS = Source(
+    "conversions",
+    "One row for each conversion or refund.",
+    (
+        USER,
+        TIMESTAMP,
+        VALUE,
+        CURRENCY,
+        Column("conversion_id", Kind.ID, "Of rows that share it, the newest stands.").optional(),
+        CONVERSION_TYPE,
+    ),
+    time="timestamp",
+    id="conversion_id",
+)
+
+IDENTITIES = Source(
+    "identities",
+    "One row for each time that an anonymous id logged in.",
+    (
+        Column("anonymous_id", Kind.ID, "The id before the login."),
+        Column("user_id", Kind.ID, "The logged-in id."),
+        TIMESTAMP.optional(),
+    ),
+)
+
+SPEND = Source(
+    "spend",
+    "One row for each feed, day, channel and campaign.",
+    (
+        Column("date", Kind.DATE, "The day, as the platform reports it."),
+        CHANNEL,
+        Column("cost", Kind.NUMBER, "What was spent; a platform's rebate is negative."),
+        CAMPAIGN,
+        CURRENCY,
+    ),
+    time="date",
+)
+
+SOURCES = {source.name: source for source in (TOUCHPOINTS, CONVERSIONS, IDENTITIES, SPEND)}

@@ -1,0 +1,72 @@
+"""A workspace: touchline.toml, inbox/, lake/ and reports/ in one folder."""
+
+import os
+import shlex
+import tomllib
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Self, get_args
+
+from touchline.errors import InputError
+from touchline.settings import Settings, Source
+
+SETTINGS_FILE = "touchline.toml"
+ENVIRONMENT_VARIABLE = "TOUCHLINE_WORKSPACE"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, folder: Path | str | None = None) -> Self:
+        """The workspace in `folder`, else in TOUCHLINE_WORKSPACE, else in the current folder."""
+        root = _locate(folder)
+        path = root / SETTINGS_FILE
+        if not path.is_file():
+            raise InputError(
+                f"{root} is not a workspace: it has no {SETTINGS_FILE}. "
+                "Name one with --workspace, or make one with `touchline init DIR`."
+            )
+        return cls(root, read_settings(path))
+
+    @classmethod
+    def create(cls, folder: Path) -> Self:
+        """Lay out a workspace, leaving whatever is already there."""
+        for source in get_args(Source):
+            (folder / "inbox" / source).mkdir(parents=True, exist_ok=True)
+        (folder / "reports").mkdir(exist_ok=True)
+        if not (folder / SETTINGS_FILE).exists():
+            (folder / SETTINGS_FILE).write_bytes((files("touchline") / SETTINGS_FILE).read_bytes())
+        workspace = cls.open(folder)
+        workspace.lake.mkdir(parents=True, exist_ok=True)
+        return workspace
+
+    @property
+    def inbox(self) -> Path:
+        return self.root / "inbox"
+
+    @property
+    def lake(self) -> Path:
+        return self.root / Path(self.settings.lake).expanduser()
+
+    def command(self, *words: object) -> str:
+        """A command on this workspace, ready to paste."""
+        place = [] if self.root == Path.cwd() == _locate(None) else ["--workspace", self.root]
+        return shlex.join(map(str, ["touchline", *words, *place]))
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"Cannot read {path}: save it as UTF-8.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    return Settings.parse(given, str(path))
+
+
+def _locate(folder: Path | str | None) -> Path:
+    return Path(folder or os.environ.get(ENVIRONMENT_VARIABLE) or ".").resolve()
