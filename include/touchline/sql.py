@@ -24,8 +24,12 @@ _serial = count()
 def connect() -> Iterator[Connection]:
     """A quiet connection that works in UTC, downloads nothing and spills to a private folder."""
     with tempfile.TemporaryDirectory(prefix="touchline-") as spill:
-        config = {"autoinstall_known_extensions": "false", "temp_directory": spill}
-        with duckdb.connect(config={**config}) as db:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "temp_directory": spill,
+            "async_threads": 0,  # reading ahead costs memory and gains nothing on a local disk
+        }
+        with duckdb.connect(config=config) as db:
             yield db.execute(_SESSION)
 
 

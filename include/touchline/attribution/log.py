@@ -67,7 +67,8 @@ class Log:
         # A refund can undo a conversion of any age.
         wanted = sql.table(
             self.db,
-            f"""FROM {every} WHERE time < {end} AND (time >= {start - reach} OR person IN (
+            f"""SELECT person, time, type, amount, conversion_id, user_id
+            FROM {every} WHERE time < {end} AND (time >= {start - reach} OR person IN (
                 SELECT person FROM {every} WHERE amount < 0 AND time >= {start} AND time < {end}))
             """,
         )
@@ -77,6 +78,7 @@ class Log:
             FROM (SELECT DISTINCT person FROM {wanted})""",
         )
         conversions = self._conversions(f"{wanted} JOIN {people} USING (person)")
+        self.db.execute(f"DROP TABLE {wanted}")
         originals = conversions.original[conversions.time >= start]
         since = int(conversions.time[originals].min(initial=end)) - reach
         touches = self._touches(

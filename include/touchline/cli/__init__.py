@@ -1,5 +1,6 @@
 """The `touchline` command. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import logging
 import sys
 
@@ -26,6 +27,8 @@ class _Messages(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     logger = logging.getLogger("touchline")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)

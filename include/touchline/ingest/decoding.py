@@ -4,14 +4,12 @@ import bz2
 import gzip
 import io
 import lzma
-import shutil
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import chardet
 import pyarrow as pa
@@ -19,7 +17,7 @@ import pyarrow as pa
 from touchline.errors import InputError
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
-SAMPLE_BYTES = 1 << 22
+SAMPLE_BYTES = 1 << 20
 
 
 def _only_member(path: Path) -> Any:
@@ -39,17 +37,35 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-@contextmanager
-def as_utf8(path: Path, encoding: str | None) -> Iterator[Path]:
-    """A temporary copy with plain line ends. A byte that does not decode becomes U+FFFD."""
-    unpack = DECOMPRESSORS.get(path.suffix.lower(), partial(open, mode="rb"))
-    with unpack(path) as stream:
-        encoding = encoding or _detect(stream.read(SAMPLE_BYTES))
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="touchline-") as copy:
-        with io.TextIOWrapper(unpack(path), encoding, errors="replace") as original:
-            shutil.copyfileobj(original, copy, 1 << 20)
-        copy.flush()
-        yield Path(copy.name)
+class TextFile:
+    """Line ends become plain, and a byte that does not decode becomes U+FFFD."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        unpack = DECOMPRESSORS.get(path.suffix.lower(), partial(open, mode="rb"))
+        self._bytes = partial(unpack, path)
+        with self._bytes() as stream:
+            sample = stream.read(SAMPLE_BYTES)
+        self.empty = not sample
+        self._encoding = encoding or _detect(sample)
+
+    def text(self) -> TextIO:
+        return io.TextIOWrapper(self._bytes(), self._encoding, errors="replace")
+
+    @contextmanager
+    def utf8(self) -> Iterator[io.RawIOBase]:
+        with self.text() as text:
+            yield _Utf8(text)
+
+
+class _Utf8(io.RawIOBase):
+    def __init__(self, text: TextIO) -> None:
+        self._text = text
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        return self._text.read(size // 4).encode()  # a character takes up to 4 bytes
 
 
 def _detect(sample: bytes) -> str:

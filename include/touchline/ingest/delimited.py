@@ -3,7 +3,6 @@
 import csv
 import re
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +12,22 @@ from numpy.typing import NDArray
 
 from touchline import sql
 from touchline.errors import InputError
-from touchline.ingest.raw import Broken, Raw, by_position, find_header
+from touchline.ingest.decoding import TextFile
+from touchline.ingest.narrowing import narrowed
+from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
+from touchline.settings import Layout
+from touchline.tables.schema import Kind
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
+BLOCK_BYTES = 1 << 24
 
 
-def read_delimited(db: sql.Connection, path: Path, wanted: set[str]) -> Raw | None:
-    with path.open(encoding="utf-8-sig") as file:
-        head = [line.rstrip("\n") for line in islice(file, HEADER_WITHIN_LINES)]
+def read_delimited(
+    db: sql.Connection, file: TextFile, wanted: Wanted, layout: Layout
+) -> Raw | None:
+    with file.text() as text:
+        head = [line.strip("\ufeff\n") for line in islice(text, HEADER_WITHIN_LINES)]
     if not any(map(str.strip, head)):
         return None
     above = find_header([re.split(f"[{DELIMITERS}]", line) for line in head], wanted)
@@ -33,7 +39,7 @@ def read_delimited(db: sql.Connection, path: Path, wanted: set[str]) -> Raw | No
             f"{head[above][:80]!r}."
         ) from None
     header = by_position(_cells(head[above], delimiter))
-    rows, misfits = _parse(path, above, list(header), delimiter)
+    rows, misfits = _parse(file, above, list(header), delimiter)
     row_lines, misfit_lines = _line_numbers(rows, misfits, above + 1)
     rows = rows.append_column("_line", pa.array(row_lines)).slice(1)
 
@@ -47,7 +53,18 @@ def read_delimited(db: sql.Connection, path: Path, wanted: set[str]) -> Raw | No
         else:
             broken += _broken(line, misfit)
     rows = pa.concat_tables([rows, pa.Table.from_pylist(mended, rows.schema)])
-    return Raw(sql.register(db, rows), header, broken, delimiter)
+
+    doubtful = {
+        Kind.NUMBER: delimiter == ";" or layout.decimal == ",",
+        Kind.INSTANT: layout.date_format,
+    }
+    kinds = {c: kind for c, title in header.items() if (kind := wanted.get(plain(title)))}
+    rows = narrowed(rows, {c: kind for c, kind in kinds.items() if not doubtful.get(kind)})
+    typed = not any(
+        kind not in (Kind.ID, Kind.TEXT) and rows[c].type == pa.string()
+        for c, kind in kinds.items()
+    )
+    return Raw(sql.register(db, rows), header, broken, delimiter, typed and not layout.select)
 
 
 def _cells(record: str, delimiter: str) -> list[str]:
@@ -57,7 +74,7 @@ def _cells(record: str, delimiter: str) -> list[str]:
 
 
 def _parse(
-    path: Path, above: int, names: list[str], delimiter: str
+    file: TextFile, above: int, names: list[str], delimiter: str, threads: bool = True
 ) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
     """The records from the header on that have as many fields as it, and those that do not."""
     misfits: list[arrow_csv.InvalidRow] = []
@@ -66,20 +83,26 @@ def _parse(
         misfits.append(record._replace(number=record.number - above - 1))
         return "skip"
 
-    rows = arrow_csv.read_csv(
-        path,
+    try:
+        with file.utf8() as stream:
+            rows = arrow_csv.read_csv(
+                stream,
+                arrow_csv.ReadOptions(
+                    use_threads=threads, block_size=BLOCK_BYTES, skip_rows=above, column_names=names
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=None if threads else set_aside,
+                ),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+    except pa.ArrowInvalid:
+        if not threads:
+            raise
         # Only a single thread knows a misfit's position.
-        arrow_csv.ReadOptions(
-            use_threads=False, block_size=1 << 24, skip_rows=above, column_names=names
-        ),
-        arrow_csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-    )
+        return _parse(file, above, names, delimiter, threads=False)
     return rows, misfits
 
 
@@ -87,13 +110,19 @@ def _line_numbers(
     rows: pa.Table, misfits: list[arrow_csv.InvalidRow], first_line: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Where each row and each misfit starts, given that a quoted field may span lines."""
+    multiline = [
+        column
+        for column in rows.columns
+        if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
+    ]
+    if not misfits and not multiline:
+        return np.arange(first_line, first_line + len(rows)), np.arange(0)
     fits = np.ones(len(rows) + len(misfits), bool)
     fits[[misfit.number for misfit in misfits]] = False
     spans = np.ones(len(fits), np.int64)
     spans[~fits] = [1 + misfit.text.count("\n") for misfit in misfits]
-    for column in rows.columns:
-        if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks):
-            spans[fits] += pc.count_substring(column, "\n").to_numpy()
+    for column in multiline:
+        spans[fits] += pc.count_substring(column, "\n").to_numpy()
     lines = first_line + np.cumsum(spans) - spans
     return lines[fits], lines[~fits]
 

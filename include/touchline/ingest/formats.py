@@ -15,9 +15,9 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from touchline import sql
 from touchline.errors import InputError, unknown
-from touchline.ingest.decoding import DECOMPRESSORS, as_utf8
-from touchline.ingest.delimited import HEADER_WITHIN_LINES, read_delimited
-from touchline.ingest.raw import Broken, Raw, by_position, find_header, plain
+from touchline.ingest.decoding import DECOMPRESSORS, TextFile
+from touchline.ingest.delimited import BLOCK_BYTES, HEADER_WITHIN_LINES, read_delimited
+from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
 from touchline.settings import Layout
 
 DELIMITED = {".csv", ".tsv", ".tab", ".txt"}
@@ -38,15 +38,19 @@ DAMAGE = (
 )
 
 
-def open_file(db: sql.Connection, path: Path, layout: Layout, wanted: set[str]) -> Raw | None:
-    """None for an empty file. `wanted` holds the plain titles by which to know the header."""
+def open_file(db: sql.Connection, path: Path, layout: Layout, wanted: Wanted) -> Raw | None:
+    """None for an empty file."""
     suffix = (Path(path.stem) if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
     if suffix in PARQUET:
         return _parquet(db, path)
     if suffix in EXCEL:
         return _excel(db, path, layout.sheet, wanted)
-    with as_utf8(path, layout.encoding) as text:
-        return _json_lines(db, text) if suffix in JSON_LINES else read_delimited(db, text, wanted)
+    file = TextFile(path, layout.encoding)
+    if file.empty:
+        return None
+    if suffix in JSON_LINES:
+        return _json_lines(db, file)
+    return read_delimited(db, file, wanted, layout)
 
 
 def open_frame(db: sql.Connection, frame: Any) -> Raw:
@@ -85,7 +89,7 @@ def _parquet(db: sql.Connection, path: Path) -> Raw:
     return Raw(rows, header, typed=True)
 
 
-def _excel(db: sql.Connection, path: Path, sheet: str | None, wanted: set[str]) -> Raw | None:
+def _excel(db: sql.Connection, path: Path, sheet: str | None, wanted: Wanted) -> Raw | None:
     with CalamineWorkbook.from_path(path) as book:
         if sheet and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
@@ -97,7 +101,9 @@ def _excel(db: sql.Connection, path: Path, sheet: str | None, wanted: set[str]) 
     if not sheets:
         return None
     tops = {name: find_header(rows[:HEADER_WITHIN_LINES], wanted) for name, rows in sheets.items()}
-    found = {name: len(wanted & set(map(plain, sheets[name][top]))) for name, top in tops.items()}
+    found = {
+        name: len(wanted.keys() & set(map(plain, sheets[name][top]))) for name, top in tops.items()
+    }
     best, *tied = [name for name in found if found[name] == max(found.values())]
     if tied and found[best]:
         raise InputError(f"the sheets {[best, *tied]} all have the columns. Name one in `sheet`.")
@@ -110,22 +116,23 @@ def _cell_text(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def _json_lines(db: sql.Connection, path: Path) -> Raw | None:
-    if not path.stat().st_size:
-        return None
-    texts = arrow_csv.read_csv(
-        path,
-        arrow_csv.ReadOptions(column_names=["text"], block_size=1 << 24),
-        arrow_csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False),
-        arrow_csv.ConvertOptions(column_types={"text": pa.string()}),
-    )
+def _json_lines(db: sql.Connection, file: TextFile) -> Raw | None:
+    with file.utf8() as stream:
+        texts = arrow_csv.read_csv(
+            stream,
+            arrow_csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, column_names=["text"]),
+            arrow_csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types={"text": pa.string()}),
+        )
     numbered = sql.register(db, texts.append_column("_line", [1 + np.arange(len(texts))]))
     whole = "(json_valid(text) AND ltrim(text) LIKE '{%')"
     broken = [
         Broken(line, "is not one JSON object on one line", text)
         for text, line in db.sql(f"FROM {numbered} WHERE NOT {whole}").fetchall()
     ]
-    [structure] = sql.row(db, f"SELECT json_group_structure(text) FROM {numbered} WHERE {whole}")
+    [structure] = sql.row(
+        db, f"SELECT json_group_structure(text::JSON) FROM {numbered} WHERE {whole}"
+    )
     if not structure or not (shapes := json.loads(structure)):
         if any(entry.content.strip() for entry in broken):
             raise InputError("it is not JSON Lines, which has one JSON object on each line.")

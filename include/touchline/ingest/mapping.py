@@ -7,7 +7,7 @@ import duckdb
 
 from touchline import sql
 from touchline.errors import InputError, unknown
-from touchline.ingest.raw import Raw, plain
+from touchline.ingest.raw import Raw, Wanted, plain
 from touchline.settings import Layout
 from touchline.tables.schema import Kind
 from touchline.tables.sources import Source
@@ -19,9 +19,13 @@ def check_layout(source: Source, layout: Layout) -> None:
             raise unknown(f"{source.name} column", field, source.names)
 
 
-def wanted_titles(source: Source, layout: Layout) -> set[str]:
-    words = (word for expression in layout.select.values() for word in _words(expression))
-    return set(map(plain, (*source.names, *layout.columns.values(), *words)))
+def wanted_titles(source: Source, layout: Layout) -> Wanted:
+    kinds: dict[str, set[Kind]] = {plain(name): set() for name in source.names}
+    for field in source.fields:
+        kinds.setdefault(plain(layout.columns.get(field.name, field.name)), set()).add(field.kind)
+    wanted = {title: uses.pop() if len(uses) == 1 else None for title, uses in kinds.items()}
+    expressions = (*layout.select.values(), layout.where or "")
+    return wanted | {plain(word): None for text in expressions for word in _words(text)}
 
 
 def map_columns(

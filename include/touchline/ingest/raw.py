@@ -4,6 +4,12 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from touchline.tables.schema import Kind
+
+
+# The plain titles by which to know the header, each with its kind if it is read as it stands.
+Wanted = dict[str, Kind | None]
+
 
 class Broken(NamedTuple):
     """A stretch of a file that is not a row at all."""
@@ -27,11 +33,11 @@ def plain(title: str) -> str:
     return re.sub(r"[\W_]", "", title).casefold()
 
 
-def find_header(rows: list[list[str]], wanted: set[str]) -> int:
+def find_header(rows: list[list[str]], wanted: Wanted) -> int:
     """The first row that names most of the `wanted` columns: exports often begin with a title."""
     return max(
         range(len(rows)),
-        key=lambda n: (len(wanted & set(map(plain, rows[n]))), any(map(plain, rows[n])), -n),
+        key=lambda n: (len(wanted.keys() & set(map(plain, rows[n]))), any(map(plain, rows[n])), -n),
     )
 
 

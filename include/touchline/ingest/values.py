@@ -126,8 +126,8 @@ def _given(field: Column, stored: str) -> str:
     text = f"{cell}::VARCHAR"
     # Trimming is slow, so it is kept for text that could need it.
     trimmed = f"""CASE WHEN {text} >= '!' AND {text} < '~' AND NOT suffix({text}, ' ')
-            AND NOT suffix({text}, chr(160)) THEN {text}
-        ELSE nullif(trim({text}, ' ' || chr(9) || chr(160) || chr(12288)), '') END"""
+            AND NOT suffix({text}, chr(160)) AND NOT suffix({text}, chr(0)) THEN {text}
+        ELSE nullif(trim({text}, ' ' || chr(0) || chr(9) || chr(160) || chr(12288)), '') END"""
     if field.kind == Kind.TEXT or (field.kind == Kind.ID and field.required):
         return trimmed
     blank = f"{text} IN {NO_ID}" if field.kind == Kind.ID else f"lower({text}) IN {NO_VALUE}"

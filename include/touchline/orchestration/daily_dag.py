@@ -109,7 +109,7 @@ def attribution_daily(folder: Path | str | None = None) -> DAG:
         def step(plan: str) -> str:
             return daily_tasks.step(workspace, get_current_context()["task"].task_id, plan)
 
-        plan = ingest()
+        plan: Any = ingest()
         for name, doc in STEP_DOCS.items():
             tables = RESULTS if name == "publish" else ()
             outlets = [asset(workspace, table.name) for table in tables]

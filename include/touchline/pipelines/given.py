@@ -70,6 +70,8 @@ def _read(
         raise InputError(f"{name}: {error}") from None
     if complaint := reading.complaint(layout.max_bad_share or 0):
         raise InputError(f"{name}: {complaint}")
-    if len(reading.bad):
+    if not reading.good_rows and not reading.bad:
+        log.warning("%s: no rows.", name)
+    if reading.bad:
         log.warning("%s: %s", name, reading.losses(" and are left out"))
     return reading

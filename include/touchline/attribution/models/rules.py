@@ -7,6 +7,7 @@ import numpy as np
 
 from touchline.attribution import arrays
 from touchline.attribution.arrays import Floats
+from touchline.attribution.channels import fold
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.models.base import Model
 from touchline.settings import Custom
@@ -73,8 +74,8 @@ class CustomWeights(Rule):
 
 
 def _by_name(weights: dict[str, float], names: list[str]) -> Floats:
-    folded = {name.casefold(): weight for name, weight in weights.items()}
-    return np.array([folded.get(name.casefold(), 1) for name in names], float)
+    folded = {fold(name): weight for name, weight in weights.items()}
+    return np.array([folded.get(fold(name), 1) for name in names], float)
 
 
 def _decayed(weights: Floats, journeys: Journeys, half_life_days: float) -> Floats:

@@ -1,0 +1,1 @@
+"""Touchline beside its peers. See docs/performance.md."""

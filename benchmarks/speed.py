@@ -1,0 +1,124 @@
+"""Times Touchline beside the fastest peer, from the same raw log, in the same run.
+
+python -m benchmarks.speed [WORD ...] runs the races whose titles hold every word.
+"""
+
+import multiprocessing
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from benchmarks.logs import LogShape
+
+ROUNDS = 5
+TOUCHLINE = Path(sys.executable).with_name("touchline")
+RULES = ["first_touch", "last_touch", "linear"]
+BIG = 10_000_000
+
+# Our models, the log, and the peer's function with its arguments.
+RACES = [
+    (RULES, LogShape(BIG), "channel_attribution_rules", ()),
+    (RULES, LogShape(BIG, text_ids=True), "channel_attribution_rules", ()),
+    (RULES, LogShape(BIG, touches_a_user=100), "channel_attribution_rules", ()),
+    (RULES, LogShape(BIG, suffix="csv"), "channel_attribution_rules", ()),
+    (RULES, LogShape(100_000), "channel_attribution_rules", ()),
+]
+
+
+def _measured(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, result
+
+
+def _ours(log, models):
+    from touchline import attribute
+
+    return _measured(lambda: attribute(log, models=models))
+
+
+def _theirs(log, peer, arguments):
+    from benchmarks import peers
+
+    return _measured(lambda: getattr(peers, peer)(peers.path_table(log), *arguments))
+
+
+def _silence():
+    sys.stdout = sys.stderr = Path("/dev/null").open("w")  # noqa: SIM115
+
+
+def alone(function, *arguments):
+    """In a fresh process, so that nothing is warm and the peak memory is the function's own."""
+    with multiprocessing.get_context("forkserver").Pool(1, _silence) as pool:
+        return pool.apply(function, arguments)
+
+
+def race(log, models, peer, arguments):
+    rounds = [
+        (alone(_ours, log, models), alone(_theirs, log, peer, arguments)) for _ in range(ROUNDS)
+    ]
+    ours, theirs = zip(*rounds, strict=True)
+    if peer.endswith("rules"):
+        last_touch = ours[0][2].query("model == 'last_touch'").set_index("channel")["conversions"]
+        assert (last_touch.sub(theirs[0][2], fill_value=0).abs() < 1e-6).all(), "answers differ"
+    (seconds, memory), (peer_seconds, peer_memory) = (
+        (median(run[0] for run in runs), max(run[1] for run in runs) / 2**20)
+        for runs in (ours, theirs)
+    )
+    return (
+        f"{seconds:.2f} s, {memory:.2f} GB | {peer_seconds:.2f} s, {peer_memory:.2f} GB | "
+        f"{peer_seconds / seconds:.1f}x"
+    )
+
+
+def command_seconds(*arguments, before=lambda: None):
+    times = []
+    for _ in range(ROUNDS):
+        before()
+        start = time.perf_counter()
+        subprocess.run([TOUCHLINE, *arguments], check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    return median(times)
+
+
+def commands(folder):
+    small = LogShape(10_000, suffix="csv").write(folder)
+    yield "`--help`", command_seconds("--help")
+    yield "`attribute`, 10,000 rows of CSV", command_seconds("attribute", small)
+    demo, workspace = folder / "demo", folder / "workspace"
+    yield "`demo`", command_seconds("demo", demo, before=lambda: shutil.rmtree(demo, True))
+
+    subprocess.run([TOUCHLINE, "init", workspace], check=True, capture_output=True)
+    shutil.copy(LogShape(BIG).write(folder), workspace / "inbox" / "touchpoints")
+    run = ["run", "daily", "--workspace", workspace]
+    one_day = [*run, "--date", "2026-01-30"]
+    yield (
+        "`run daily`, one day, ingesting 10M touches",
+        command_seconds(*one_day, before=lambda: shutil.rmtree(workspace / "lake")),
+    )
+    yield "the same, already ingested", command_seconds(*one_day)
+    yield "the same, 30 days", command_seconds(*run, "--from", "2026-01-01", "--to", "2026-01-30")
+
+
+def main(words):
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        print("| models | log | peer | Touchline | peer stack | speed-up |\n" + "| --- " * 6 + "|")
+        for models, shape, peer, arguments in RACES:
+            title = f"| {', '.join(models)} | {shape} | {peer} |"
+            if all(word in title for word in words):
+                log = alone(shape.write, folder)
+                print(title, race(log, models, peer, arguments), "|", flush=True)
+        if words in ([], ["commands"]):
+            print("\n| command | seconds |\n| --- | --- |")
+            for title, seconds in commands(folder):
+                print(f"| {title} | {seconds:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,230 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import zipfile
+from datetime import UTC, date, datetime
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from tests.support import lines
+from touchline import InputError, sql
+from touchline.ingest import reader
+from touchline.settings import Layout
+from touchline.tables import SOURCES
+
+CLEAN = lines("""
+    user_id,timestamp,channel,value
+    007,2026-03-14 10:00:00,Café,1234.5
+    18446744073709551619,2026-03-15 23:30:00,NA,
+""")
+ROWS = [
+    ("007", datetime(2026, 3, 14, 10, tzinfo=UTC), "Café", 1234.5),
+    ("18446744073709551619", datetime(2026, 3, 15, 23, 30, tzinfo=UTC), "NA", None),
+]
+FRAME = pd.DataFrame(ROWS, columns=["user_id", "timestamp", "channel", "value"])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="log[1].csv", source="touchpoints", pick=None, **layout):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with sql.connect() as db:
+            reading = reader.read(db, path, SOURCES[source], Layout(**layout))
+            columns = pick or "user_id::VARCHAR, timestamp, channel, value"
+            rows = db.execute(f"SELECT {columns} FROM {reading.rows} ORDER BY _line").fetchall()
+            return rows, [(bad["line"], bad["reason"]) for bad in reading.bad.to_pylist()]
+
+    return read
+
+
+def saved(write):
+    buffer = io.BytesIO()
+    write(buffer)
+    return buffer.getvalue()
+
+
+def zipped(buffer):
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("log.csv", CLEAN)
+
+
+def workbook(buffer):
+    with pd.ExcelWriter(buffer) as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="About")
+        naive = FRAME.assign(timestamp=FRAME["timestamp"].dt.tz_localize(None))
+        naive.to_excel(book, sheet_name="Log", startrow=2, index=False)
+
+
+SAVED_AS = {
+    "clean.csv": CLEAN,
+    "tabs.tsv": CLEAN.replace(",", "\t").replace("\n", "\r\n"),
+    "german.csv": CLEAN.replace(",", ";").replace("1234.5", "1.234,50 €"),
+    "american.csv": CLEAN.replace("1234.5", '"$1,234.50"'),
+    "headers.csv": CLEAN.replace("user_id,timestamp", " User ID ,TIME_STAMP"),
+    "titled.csv": "Export, March\n\n" + CLEAN + ",,,\n\nTotal,,,1234.5\n",
+    "trailing.csv": CLEAN.replace("5\n", "5,,\n"),
+    "spaces.csv": CLEAN.replace(",", " , "),
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "utf16.csv": CLEAN.encode("utf-16"),
+    "windows.csv": CLEAN.encode("cp1252"),
+    "log.csv.gz": gzip.compress(CLEAN.encode()),
+    "log.csv.bz2": bz2.compress(CLEAN.encode()),
+    "log.csv.xz": lzma.compress(CLEAN.encode()),
+    "log.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "log.zip": saved(zipped),
+    "log.jsonl": FRAME.to_json(orient="records", lines=True, date_format="iso").replace(
+        '"18446744073709551619"', "18446744073709551619"
+    ),
+    "log[1].parquet": saved(FRAME.to_parquet),
+    "log.xlsx": saved(workbook),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_a_file_as_people_save_it_gives_the_clean_rows(read, name):
+    assert read(SAVED_AS[name], name) == (ROWS, [])
+
+
+def test_gbk(read):
+    rows, _ = read(CLEAN.replace("Café", "微信搜索").encode("gbk"))
+    assert rows[0][2] == "微信搜索"
+
+
+def times(read, *texts, **layout):
+    content = "user_id\ttimestamp\n" + "".join(f"u\t{text}\n" for text in texts)
+    return read(content, source="conversions", pick="timestamp", **layout)
+
+
+@pytest.mark.parametrize("beside", [[], ["20 Mar 2026"]], ids=["alone", "mixed"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-03-14 15:00:00",
+        "2026-03-14T14:00:00Z",
+        "2026-03-14 09:00:00 -05:00",
+        "2026-03-14T19:30:00.000+0530",
+        "2026-03-14 14:00:00 UTC",
+        "2026/3/14 15:00",
+        "14.03.2026 15:00",
+        "3/14/26 3:00 PM",
+        "Mar 14, 2026 3:00:00 PM",
+        "1773496800",
+        "1773496800000",
+        "1773496800000000",
+        "46095.625",
+        "20260314150000",
+    ],
+)
+def test_times(read, text, beside):
+    rows, bad = times(read, text, *beside, timezone="Europe/Berlin")
+    assert (rows[0], bad) == ((datetime(2026, 3, 14, 14, tzinfo=UTC),), [])
+
+
+def test_day_and_month_are_never_guessed(read):
+    with pytest.raises(InputError, match=r"line 2.*'2/10/2025'.*date_format"):
+        times(read, "2/10/2025")
+    with pytest.raises(InputError, match=r"day first on line 2.*month first on line 3"):
+        times(read, "13/10/2025", "10/13/2025")
+    assert times(read, "2/10/2025", "13/10/2025")[0][0][0].date() == date(2025, 10, 2)
+    assert times(read, "2/10/2025", date_format="%m/%d/%Y")[0][0][0].date() == date(2025, 2, 10)
+
+
+def test_a_separator_that_could_be_either_is_never_guessed(read):
+    content = "user_id;timestamp;value\nu;2026-03-14;1.234\n"
+    with pytest.raises(InputError, match=r"line 2.*'1.234'.*decimal"):
+        read(content, source="conversions")
+    assert read(content, source="conversions", pick="value", decimal=",")[0] == [(1234,)]
+    assert read(content + "u;2026-03-14;0.5\n", source="conversions", pick="value")[0][0] == (
+        1.234,
+    )
+
+
+def test_bad_rows_have_their_true_line_and_reason(read):
+    content = lines("""
+        A title
+
+        user_id,timestamp,channel,conversion,value,note
+        u,2026-03-14,a,yes,1,"two
+        lines"
+
+        ,2026-03-14,a,no,,
+        u,yesterday,a,no,,
+        u,0,a,no,,
+        u,2026-03-14,,no,,
+        u,2026-03-14,a,maybe,,
+        u,2026-03-14,a,1,inf,
+        u,2026-03-14
+        u,2026-03-14,"a,no,,
+        u,2026-03-14,a,no,,
+    """)
+    rows, bad = read(content)
+    assert len(rows) == 1
+    expected = [
+        (7, "user_id is empty"),
+        (8, 'timestamp "yesterday" is not a time'),
+        (9, 'timestamp "0" is not a time'),
+        (10, "channel is empty"),
+        (11, 'conversion "maybe" is not'),
+        (12, "is not a number"),
+        (13, "has 2 fields where the header has 6"),
+        (14, "quote on line 14"),
+        (15, "quote on line 14"),
+    ]
+    assert [line for line, _ in bad] == [line for line, _ in expected]
+    assert all(words in reason for (_, words), (_, reason) in zip(expected, bad, strict=True))
+
+
+def test_bad_json_lines(read):
+    good = json.dumps({"user_id": 1, "timestamp": 1773496800, "channel": "a"})
+    rows, bad = read(f'{good}\n\n{{"user_id": \n[1]\n{{"user_id": 2}}\n', "log.jsonl")
+    assert (len(rows), [line for line, _ in bad]) == (1, [3, 4, 5])
+
+
+def test_a_float_id_that_lost_digits_is_refused(read):
+    frame = FRAME.assign(user_id=[12.0, 1.8e19])
+    rows, bad = read(saved(frame.to_parquet), "log.parquet")
+    assert (rows[0][0], [line for line, _ in bad]) == ("12", [2])
+
+
+@pytest.mark.parametrize(
+    "name", ["log.csv.gz", "log[1].parquet", "log.xlsx", "log.zip", "log.csv.xz"]
+)
+def test_a_file_cut_short_gives_no_rows(read, name):
+    with pytest.raises(InputError, match="cut short"):
+        read(SAVED_AS[name][:-20], name)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "\n", "user_id,timestamp,channel", "user_id,timestamp,channel\n"]
+)
+def test_a_file_without_rows(read, content):
+    assert read(content) == ([], [])
+
+
+def test_missing_and_doubled_columns_are_named(read):
+    with pytest.raises(InputError, match=r"no column for user_id.*It has: customer.*--column"):
+        read(CLEAN.replace("user_id", "customer"))
+    with pytest.raises(InputError, match="no column 'revenu'"):
+        read(CLEAN.replace("value", "revenue"), columns={"value": "revenu"})
+    with pytest.raises(InputError, match="more than one column could be channel"):
+        read(CLEAN.replace("value", "channel"))
+
+
+def test_select_sees_numbers_in_arithmetic_and_text_in_names(read):
+    content = "Day,Campaign ID,Cost Micros\n20260314,007,2500000\n20260314,8,oops\n20260315,9,0\n"
+    select = {
+        "date": "strptime(day, '%Y%m%d')::date",
+        "channel": "'search'",
+        "campaign": "'c' || campaign_id",
+        "cost": "cost_micros / 1e6",
+    }
+    rows, bad = read(content, source="spend", pick="date, campaign, cost", select=select)
+    assert rows == [(date(2026, 3, 14), "c007", 2.5), (date(2026, 3, 15), "c9", 0)]
+    assert bad == [(3, "the expression for cost fails on it")]
+    with pytest.raises(InputError, match=r"expression 'costs / 2'.*It has: Day"):
+        read(content, source="spend", select=select | {"cost": "costs / 2"})

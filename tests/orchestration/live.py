@@ -1,0 +1,90 @@
+"""A real `touchline up`, driven through Airflow's REST API."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+
+DAG = "/api/v2/dags/attribution_daily"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.5)
+    return result
+
+
+class Up:
+    def __init__(self, root, bin_folder=Path(sys.executable).parent, environment=None):
+        port, self.home, output = free_port(), root / ".airflow", root / "up.log"
+        with output.open("w") as log:
+            command = [bin_folder / "touchline", "up", "--port", str(port)]
+            self.process = subprocess.Popen(command, cwd=root, stderr=log, env=environment)
+        self.api = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
+        until(lambda: "is ready" in output.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, output.read_text()
+        password = json.loads((self.home / "passwords.json").read_text())["admin"]
+        token = self.post("/auth/token", username="admin", password=password)["access_token"]
+        self.api.headers["Authorization"] = f"Bearer {token}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(60)
+
+    def get(self, path, **query):
+        return self.api.get(path, params=query).raise_for_status().json()
+
+    def post(self, path, **body):
+        response = self.api.post(path, json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def finished(self, run_type, count=1, seconds=300):
+        """The states of the runs of one type, once there are `count` and all have ended."""
+
+        def states():
+            runs = self.get(f"{DAG}/dagRuns", run_type=run_type, limit=100)["dag_runs"]
+            found = [run["state"] for run in runs]
+            return len(found) >= count and {*found} <= {"success", "failed"} and found
+
+        return until(states, seconds)
+
+    def trigger(self, logical_date=None, **conf):
+        """Each task's state and number of tries."""
+        run = self.post(f"{DAG}/dagRuns", logical_date=logical_date, conf=conf)["dag_run_id"]
+        self.finished("manual")
+        tasks = self.get(f"{DAG}/dagRuns/{run}/taskInstances")["task_instances"]
+        return {task["task_id"]: (task["state"], task["try_number"]) for task in tasks}
+
+    def backfill(self, first, last, seconds=300):
+        """Newest first, four at a time. Both ends are local midnights."""
+        self.post(
+            "/api/v2/backfills",
+            dag_id="attribution_daily",
+            from_date=first.isoformat(),
+            to_date=last.isoformat(),
+            run_backwards=True,
+            max_active_runs=4,
+        )
+        return self.finished(
+            "backfill", round((last - first).total_seconds() / 86_400) + 1, seconds
+        )

@@ -1,0 +1,102 @@
+"""Workspaces and logs for tests."""
+
+import os
+import textwrap
+from datetime import date, datetime
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from touchline import clock
+from touchline.pipelines import daily, intake
+from touchline.pipelines.query import query
+from touchline.pipelines.status import status
+from touchline.workspace import Workspace
+
+CHECKOUT = Path(__file__).parents[1]
+WEB_COLUMNS = {
+    "user_id": "CUSTOMERID",
+    "timestamp": "TIMESTAMP_TOUCHPOINT",
+    "channel": "MARKETINGCHANNEL",
+    "value": "REVENUE",
+}
+WEB_LAST_TOUCH = {
+    "Direct_NON-BRAND": 448,
+    "SEO_BRAND": 366,
+    "Referral": 189,
+    "SEO_NON-BRAND": 137,
+    "Adwords/SEA_NON-BRAND": 15,
+    "Referral_NON-BRAND": 1,
+    "Social Media organic_NON-BRAND": 1,
+}
+
+
+def public_data(name):
+    path = CHECKOUT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the public data set {name} is not beside the checkout")
+    return path
+
+
+def mended_web_log():
+    return public_data("web_touchpoints.csv").read_bytes().replace(b"Adwords/\r\n", b"Adwords/")
+
+
+def march(day):
+    return date(2026, 3, day)
+
+
+def lines(text):
+    return textwrap.dedent(text).lstrip("\n")
+
+
+def credit(frame, column="conversions", key="channel"):
+    return frame.groupby(key)[column].sum().to_dict()
+
+
+class Site:
+    """A workspace, used as a team would."""
+
+    def __init__(self, root):
+        self.root = Workspace.create(root).root
+        self.deliveries = 0
+        self.configure()
+
+    @property
+    def workspace(self):
+        return Workspace.open(self.root)
+
+    def configure(self, text="", top="", attribution='models = ["last_touch"]'):
+        settings = f"{top}\n[attribution]\n{attribution}\n{lines(text)}"
+        (self.root / "touchline.toml").write_text(settings)
+
+    def drop(self, name, content, at=None):
+        """Each file is newer than the last, and by default written long after its rows."""
+        path = self.root / "inbox" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, pd.DataFrame):
+            content = content.to_csv(index=False)
+        path.write_bytes(content if isinstance(content, bytes) else lines(content).encode())
+        self.deliveries += 1
+        when = datetime.fromisoformat(at or "2026-12-01T00:00Z").timestamp() + self.deliveries
+        os.utime(path, (when, when))
+        return path
+
+    def ingest(self):
+        return intake.ingest(self.workspace)
+
+    def run(self, first, last=None, models=()):
+        return daily.run(self.workspace, clock.days_from(first, last or first), models)
+
+    def rows(self, statement):
+        return [tuple(row.values()) for row in query(self.workspace, statement).to_pylist()]
+
+    def credit(self, day=None, column="conversions", model="last_touch"):
+        where = f"model = '{model}'" + (f" AND date = '{day}'" if day else "")
+        return dict(
+            self.rows(f"SELECT channel, sum({column}) FROM channel_credit WHERE {where} GROUP BY 1")
+        )
+
+    def status(self, state):
+        return [item for item in status(self.workspace).to_pylist() if item["state"] == state]

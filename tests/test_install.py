@@ -1,0 +1,42 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+from tests.orchestration.live import Up
+from tests.support import CHECKOUT
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def test_the_wheel_runs_demo_and_up_outside_the_checkout(tmp_path):
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run(UV, "build", "--wheel", "--out-dir", tmp_path, CHECKOUT)
+    run(UV, "venv", "--python", sys.executable, "env")
+    [wheel], installed = tmp_path.glob("*.whl"), tmp_path / "env/bin"
+    run(UV, "pip", "install", "-p", "env", "-c", CHECKOUT / "requirements.txt", wheel)
+
+    summary = pd.DataFrame(json.loads(run(installed / "touchline", "demo", "--format", "json")))
+    truth = pd.read_csv(tmp_path / "demo/truth.csv")
+    days = sorted(truth["timestamp"].str[:10].unique())
+    shown = run(installed / "touchline", "show", "runs", "--workspace=demo", "--format=json")
+    published = {row["date"] for row in json.loads(shown)}
+    assert len(published & {*days[-15:]}) == 14
+    bought = truth.loc[truth["timestamp"].str[:10].isin(published), "credit"].sum()
+    assert list(summary.groupby("model")["conversions"].sum()) == pytest.approx([bought] * 3)
+
+    with Up(tmp_path / "demo", installed) as up:
+        assert up.finished("scheduled") == ["success"]
+        family = up.family()
+        up.process.send_signal(signal.SIGINT)
+        assert up.process.wait(60) == 0
+    assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
