@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint format wheel lock reference benchmark
+.PHONY: demo test test-long lint format wheel lock reference benchmark
 
 demo: $(READY)  ## Simulate a workspace in demo/ and run the daily job on it
 	$(BIN)/touchline demo demo
 
-test: lint  ## Everything that CI runs
+test: lint
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+test-long: $(READY)  ## The tests that take minutes
+	$(BIN)/pytest -m long
 
 lint: $(READY)
 	$(BIN)/ruff check .

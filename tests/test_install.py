@@ -14,16 +14,19 @@ from tests.support import CHECKOUT
 UV = Path(sys.executable).with_name("uv")
 
 
-def test_the_wheel_runs_demo_and_up_outside_the_checkout(tmp_path):
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+def test_an_installed_copy_runs_demo_and_up_outside_the_checkout(tmp_path, origin):
     def run(*command):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    run(UV, "build", "--wheel", "--out-dir", tmp_path, CHECKOUT)
+    package, installed = f"git+{CHECKOUT.as_uri()}", tmp_path / "env/bin"
+    if origin == "wheel":
+        run(UV, "build", "--wheel", "--out-dir", tmp_path, CHECKOUT)
+        [package] = tmp_path.glob("*.whl")
     run(UV, "venv", "--python", sys.executable, "env")
-    [wheel], installed = tmp_path.glob("*.whl"), tmp_path / "env/bin"
-    run(UV, "pip", "install", "-p", "env", "-c", CHECKOUT / "requirements.txt", wheel)
+    run(UV, "pip", "install", "-p", "env", "-c", CHECKOUT / "requirements.txt", package)
 
     summary = pd.DataFrame(json.loads(run(installed / "touchline", "demo", "--format", "json")))
     truth = pd.read_csv(tmp_path / "demo/truth.csv")

@@ -130,7 +130,7 @@ def test_rows_that_something_else_wrote_to_the_lake_block(site, check, change):
     )
     site.ingest()
     path = site.root / "lake/touchpoints"
-    rows = DeltaTable(path).to_pyarrow_table()
+    rows = DeltaTable(path).to_pyarrow_dataset().to_table()
     changed = [*rows.to_pylist(), rows.to_pylist()[0] | {"event_id": "e2"} | change]
     rows = (
         pa.Table.from_pylist(changed[1:])

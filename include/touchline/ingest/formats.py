@@ -90,7 +90,7 @@ def _parquet(db: sql.Connection, path: Path) -> Raw:
 
 
 def _excel(db: sql.Connection, path: Path, sheet: str | None, wanted: Wanted) -> Raw | None:
-    with CalamineWorkbook.from_path(path) as book:
+    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
         if sheet and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
         sheets = {
