@@ -125,7 +125,8 @@ def test_query_is_read_only_and_sees_only_the_lake(cli, site, monkeypatch):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, touchline.cli; print(*{'duckdb', 'pandas', 'pyarrow', 'airflow'} & {*sys.modules})"
+    heavy = {"duckdb", "pandas", "pyarrow", "airflow"}
+    code = f"import sys, touchline.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 

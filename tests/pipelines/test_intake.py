@@ -111,7 +111,8 @@ GA4 = """
     user_id = "user_pseudo_id"
     timestamp = "event_timestamp"
     channel = "coalesce(collected_traffic_source.manual_medium, 'direct')"
-    campaign = "(SELECT p.value.string_value FROM unnest(event_params) t(p) WHERE p.key = 'campaign')"
+    campaign = '''(SELECT p.value.string_value FROM unnest(event_params) t(p)
+        WHERE p.key = 'campaign')'''
 
     [feeds.ga4_purchases]
     source = "conversions"

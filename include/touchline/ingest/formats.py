@@ -90,13 +90,13 @@ def _parquet(db: sql.Connection, path: Path) -> Raw:
 
 
 def _excel(db: sql.Connection, path: Path, sheet: str | None, wanted: Wanted) -> Raw | None:
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+    with CalamineWorkbook.from_path(path) as book:
         if sheet and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
         sheets = {
-            name: [list(map(_cell_text, cells)) for cells in rows]
+            name: rows
             for name in ([sheet] if sheet else book.sheet_names)
-            if (rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            if (rows := _sheet_text(book, name))
         }
     if not sheets:
         return None
@@ -110,6 +110,11 @@ def _excel(db: sql.Connection, path: Path, sheet: str | None, wanted: Wanted) ->
     titles, *body = sheets[best][tops[best] :]
     columns = [pa.array([cells[n] for cells in body], pa.string()) for n in range(len(titles))]
     return _from_columns(db, titles, columns, first_line=tops[best] + 2, typed=False)
+
+
+def _sheet_text(book: CalamineWorkbook, name: str) -> list[list[str]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    return [list(map(_cell_text, cells)) for cells in sheet.to_python(skip_empty_area=False)]
 
 
 def _cell_text(cell: object) -> str:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from touchline.tables.schema import Kind
 
-
 # The plain titles by which to know the header, each with its kind if it is read as it stands.
 Wanted = dict[str, Kind | None]
 
