@@ -150,3 +150,27 @@ def test_integer_ids_meet_text_ids():
         "a": 1,
         "(unattributed)": 1,
     }
+
+
+def test_a_currency_written_with_the_amount_counts():
+    orders = log(("u", 1, "a", "$10.00"), ("v", 1, "a", "1500 JPY"), ("w", 1, "a", "¥500"))
+    with pytest.raises(touchline.InputError, match="rates"):
+        touchline.attribute(orders, models="linear")
+    rates = {"currency": "USD", "rates": {"JPY": 0.01}}
+    assert credit(touchline.attribute(orders, models="linear", settings=rates), "value") == {
+        "a": 30
+    }
+
+
+def test_one_id_may_serve_two_types_and_several_refunds():
+    orders = log(("u", 2, None, 100), ("v", 2, None, 0), ("u", 3, None, -30), ("u", 4, None, -20))
+    orders = orders.assign(conversion_id=1, conversion_type=["order", "signup", "order", "order"])
+    touches = log(("u", 1, "a", None)).set_index("user_id", drop=False)
+    result = touchline.attribute(touches, orders, models="linear")
+    assert credit(result, "value", "conversion_type") == {"order": 50, "signup": 0}
+
+
+def test_a_missing_login_joins_no_strangers():
+    links = pd.DataFrame({"anonymous_id": ["u", "v"], "user_id": "undefined"})
+    found = attributed(("u", 1, "a", None), ("v", 2, None, 5), identities=links)
+    assert found == {"(unattributed)": 1}

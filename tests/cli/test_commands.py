@@ -44,7 +44,7 @@ def test_names_stay_text_and_numbers_keep_their_precision(cli, tmp_path):
 
 def test_one_mapping_serves_both_files(cli, tmp_path):
     (tmp_path / "t.csv").write_text("customer,timestamp,channel\nu,2026-03-01,a\n")
-    (tmp_path / "c.csv").write_text("customer,paid_at,total\nu,2026-03-02,5\n")
+    (tmp_path / "c.csv").write_text("customer,paid_at,paid\nu,2026-03-02,5\n")
     command = [
         "attribute",
         tmp_path / "t.csv",
@@ -53,7 +53,7 @@ def test_one_mapping_serves_both_files(cli, tmp_path):
         "--model=linear",
     ]
     command += ["--column=user_id=customer", "--column=timestamp=paid_at"]
-    assert cli.rows(*command, "--column=value=total")[0]["value"] == 5
+    assert cli.rows(*command, "--column=value=paid")[0]["value"] == 5
     assert "'totl'" in cli(*command, "--column=value=totl", status=2).err
 
 

@@ -228,3 +228,67 @@ def test_select_sees_numbers_in_arithmetic_and_text_in_names(read):
     assert bad == [(3, "the expression for cost fails on it")]
     with pytest.raises(InputError, match=r"expression 'costs / 2'.*It has: Day"):
         read(content, source="spend", select=select | {"cost": "costs / 2"})
+
+
+@pytest.mark.parametrize("closed", ["", '27" monitor'])
+def test_a_stray_quote_in_an_unused_column_loses_no_row_silently(read, closed):
+    notes = ["", '"gift', "", closed]
+    content = "user_id,timestamp,note\n" + "".join(f"u,2026-03-14,{note}\n" for note in notes)
+    rows, bad = read(content, source="conversions", pick="user_id")
+    assert (len(rows), [line for line, _ in bad]) == (1, [3, 4, 5])
+
+
+def test_a_title_may_hold_another_delimiter(read):
+    content = "user_id;timestamp;Name, Vorname\nu;2026-03-14;A, B\n"
+    assert read(content, source="conversions", pick="user_id") == ([("u",)], [])
+
+
+def test_totals_are_skipped_and_a_campaign_called_total_is_not(read):
+    content = lines("""
+        campaign,date,channel,cost
+        Total Gym,2026-03-14,a,10
+        Total Gym,soon,a,20
+        Total: Account,2026-03-14,a,30
+        Total,,,30
+    """)
+    rows, bad = read(content, source="spend", pick="cost")
+    assert (rows, [line for line, _ in bad]) == ([(10,)], [3])
+
+
+def test_placeholders_are_not_ids(read):
+    ids = ["N/A", "(not set)", "o1", "1.23457E+15"]
+    content = "user_id,timestamp,conversion_id\n" + "".join(f"u,2026-03-14,{id_}\n" for id_ in ids)
+    rows, bad = read(content + "NULL,2026-03-14,o2\n", source="conversions", pick="conversion_id")
+    assert (rows, [line for line, _ in bad]) == ([(None,), (None,), ("o1",)], [5, 6])
+
+
+@pytest.mark.parametrize("cost", ["Kosten", "Kosten * 1"])
+def test_select_reads_amounts_as_the_file_writes_them(read, cost):
+    content = "date;channel;Kosten\n2026-03-14;a;1.234\n2026-03-14;a;250\n"
+    rows, _ = read(content, source="spend", pick="cost", decimal=",", select={"cost": cost})
+    assert rows == [(1234,), (250,)]
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("status <> 'cancelled'", "13"),
+        ("status = ''", "1"),
+        ("status IS NOT NULL", "23"),
+        ("coalesce(empty, '') <> 'x' AND user_id <> 'test' AND value > 9", "23"),
+    ],
+)
+def test_where_means_what_it_says_on_blank_cells(read, where, kept):
+    content = lines("""
+        user_id,timestamp,value,status,empty
+        1,2026-03-14,9,,
+        2,2026-03-14,10,cancelled,
+        3,2026-03-14,100,paid,
+    """)
+    rows, bad = read(content, source="conversions", pick="user_id::VARCHAR", where=where)
+    assert ("".join(row[0] for row in rows), bad) == (kept, [])
+
+
+def test_revenue_under_another_name_is_not_taken_for_zero(read):
+    with pytest.raises(InputError, match="'Revenue' looks like one"):
+        read("user_id,timestamp,Revenue\nu,2026-03-14,5\n", source="conversions")

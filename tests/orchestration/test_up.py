@@ -132,3 +132,10 @@ def test_it_is_private_and_leaves_no_process(up):
     up.process.send_signal(signal.SIGTERM)
     assert up.process.wait(60) == 0
     assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_dag_that_cannot_load_stops_up_with_the_cause(tmp_path):
+    site = Site(tmp_path / "100% é%20")
+    site.configure('[notify]\nnotifier = "airflow.providers.smtp.Typo"')
+    with pytest.raises(AssertionError, match="Cannot use the notifier"):
+        Up(site.root)

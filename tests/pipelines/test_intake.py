@@ -245,3 +245,15 @@ def test_a_pass_that_dies_midway_is_redone(site, monkeypatch, table):
             site.ingest()
     site.drop("touchpoints/log.csv", HEADER + "u,2026-03-05,c\n")
     assert channels(site) == "c"
+
+
+def test_a_file_moved_to_another_feed_counts_once_and_an_emptied_one_not_at_all(site):
+    figures = "date,channel,cost\n2026-03-01,a,10\n"
+    old = site.drop("spend/g.csv", figures)
+    site.ingest()
+    old.unlink()
+    site.drop("google/g.csv", figures)
+    site.configure('[feeds.google]\nsource = "spend"\nfiles = "google"')
+    assert costs(site) == [("google", 1, 10)]
+    site.drop("google/g.csv", "")
+    assert costs(site) == []

@@ -179,3 +179,11 @@ def test_the_profile_of_a_large_batch_shows_every_fault_in_it():
     rows.loc[1234, "model"], rows.loc[2345, "conversions"] = None, -1
     rows.loc[3456, "value"], rows.loc[4567, "channel"] = float("inf"), "c77"
     assert failed() == ["conversions", "model", "rows", "value"]
+
+
+def test_an_acceptance_does_not_cover_a_file_written_after_it(site):
+    traffic(site, [1, 1])
+    accept(site.workspace, "stopped_files", [march(1)], "a test export")
+    site.drop("touchpoints/bad.csv", TOUCHES + "v,2026-03-01,b,five\n").touch()
+    with pytest.raises(RunError, match="stopped_files"):
+        site.run(march(1))

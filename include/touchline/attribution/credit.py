@@ -1,5 +1,6 @@
 """From a model's shares to rows of credit."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,10 @@ from touchline.attribution.journeys import JourneyRule, Journeys
 from touchline.attribution.models.base import Model
 from touchline.tables.results import NO_CAMPAIGN, Grain
 from touchline.tables.sources import UNATTRIBUTED
+
+log = logging.getLogger(__name__)
+
+MANY = 10
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,13 @@ class Claims:
 
     @cached_property
     def journeys(self) -> Journeys:
-        return self.rule.leading_to(self.originals)
+        journeys = self.rule.leading_to(self.originals)
+        if len(journeys) >= MANY and not len(journeys.touch):
+            log.warning(
+                "None of %d conversions follows a touch. Are user ids written alike in each file?",
+                len(journeys),
+            )
+        return journeys
 
     def fingerprint(self) -> Hashes:
         """A hash of each claim and its journey, whatever else was loaded with them."""

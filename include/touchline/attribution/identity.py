@@ -2,6 +2,9 @@
 
 from touchline import sql
 
+# What trackers log for a missing id. A link through one would join strangers.
+NOBODY = "('null', 'none', 'undefined', '(not set)')"
+
 
 def owners(db: sql.Connection, identities: str) -> str:
     """A table of (anonymous_id, person, after, until): the id is the person's in (after, until].
@@ -15,6 +18,7 @@ def owners(db: sql.Connection, identities: str) -> str:
         WITH links AS (
             SELECT anonymous_id::VARCHAR AS anonymous_id, user_id::VARCHAR AS person, timestamp
             FROM {identities}
+            WHERE lower(person) NOT IN {NOBODY} AND lower(anonymous_id::VARCHAR) NOT IN {NOBODY}
         ),
         anonymous AS (
             SELECT *, min(person) OVER id <> max(person) OVER id AS shared

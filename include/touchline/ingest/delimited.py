@@ -2,6 +2,7 @@
 
 import csv
 import re
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,6 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from touchline import sql
-from touchline.errors import InputError
 from touchline.ingest.decoding import TextFile
 from touchline.ingest.narrowing import narrowed
 from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
@@ -31,27 +31,39 @@ def read_delimited(
     if not any(map(str.strip, head)):
         return None
     above = find_header([re.split(f"[{DELIMITERS}]", line) for line in head], wanted)
-    try:
-        delimiter = csv.Sniffer().sniff(head[above], DELIMITERS).delimiter
-    except csv.Error:
-        raise InputError(
-            f"no header with commas, semicolons, tabs or bars in it; line {above + 1} is "
-            f"{head[above][:80]!r}."
-        ) from None
+    # Of the delimiters, the one that brings out most of our titles: a title may hold another.
+    splits = {mark: _cells(head[above], mark) for mark in DELIMITERS}
+    delimiter = max(
+        splits, key=lambda mark: (len(wanted.keys() & map(plain, splits[mark])), len(splits[mark]))
+    )
     header = by_position(_cells(head[above], delimiter))
     rows, misfits = _parse(file, above, list(header), delimiter)
-    row_lines, misfit_lines = _line_numbers(rows, misfits, above + 1)
-    rows = rows.append_column("_line", pa.array(row_lines)).slice(1)
+    multiline = [
+        column
+        for column in rows.columns
+        if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
+    ]
+    row_lines, misfit_lines = _line_numbers(len(rows), multiline, misfits, above + 1)
+    rows, broken = rows.append_column("_line", pa.array(row_lines)), []
+    if multiline:
+        swallowing = reduce(pc.or_, (_holds_rows(c, delimiter, len(header)) for c in multiline))
+        for *cells, line in (row.values() for row in rows.filter(swallowing).to_pylist()):
+            broken += _open_quote(line, delimiter.join(cells))
+        rows = rows.filter(pc.invert(swallowing))
+    rows = rows.slice(1)
 
     titled = max((n + 1 for n, title in enumerate(header.values()) if title), default=0)
-    mended, broken = [], []
+    mended = []
     for line, misfit in zip(misfit_lines.tolist(), misfits, strict=True):
         cells = _cells(misfit.text, delimiter)
         if len(cells) >= titled and not "".join(cells[titled:]).strip():
             # Only empty trailing cells differ from the header.
             mended.append(dict(zip(header, cells, strict=False), _line=line))
+        elif "\n" in misfit.text:
+            broken += _open_quote(line, misfit.text)
         else:
-            broken += _broken(line, misfit)
+            reason = f"has {misfit.actual_columns} fields where the header has {len(header)}"
+            broken.append(Broken(line, reason, misfit.text))
     rows = pa.concat_tables([rows, pa.Table.from_pylist(mended, rows.schema)])
 
     doubtful = {
@@ -59,12 +71,15 @@ def read_delimited(
         Kind.INSTANT: layout.date_format,
     }
     kinds = {c: kind for c, title in header.items() if (kind := wanted.get(plain(title)))}
+    written = sql.register(db, rows)
     rows = narrowed(rows, {c: kind for c, kind in kinds.items() if not doubtful.get(kind)})
     typed = not any(
         kind not in (Kind.ID, Kind.TEXT) and rows[c].type == pa.string()
         for c, kind in kinds.items()
     )
-    return Raw(sql.register(db, rows), header, broken, delimiter, typed and not layout.select)
+    return Raw(
+        sql.register(db, rows), header, broken, delimiter, typed and not layout.select, written
+    )
 
 
 def _cells(record: str, delimiter: str) -> list[str]:
@@ -107,17 +122,15 @@ def _parse(
 
 
 def _line_numbers(
-    rows: pa.Table, misfits: list[arrow_csv.InvalidRow], first_line: int
+    rows: int,
+    multiline: list[pa.ChunkedArray],
+    misfits: list[arrow_csv.InvalidRow],
+    first_line: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Where each row and each misfit starts, given that a quoted field may span lines."""
-    multiline = [
-        column
-        for column in rows.columns
-        if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
-    ]
     if not misfits and not multiline:
-        return np.arange(first_line, first_line + len(rows)), np.arange(0)
-    fits = np.ones(len(rows) + len(misfits), bool)
+        return np.arange(first_line, first_line + rows), np.arange(0)
+    fits = np.ones(rows + len(misfits), bool)
     fits[[misfit.number for misfit in misfits]] = False
     spans = np.ones(len(fits), np.int64)
     spans[~fits] = [1 + misfit.text.count("\n") for misfit in misfits]
@@ -127,12 +140,16 @@ def _line_numbers(
     return lines[fits], lines[~fits]
 
 
-def _broken(line: int, misfit: arrow_csv.InvalidRow) -> list[Broken]:
-    """One entry a line, so that an open quote cannot hide half a file in one bad row."""
-    lines = misfit.text.split("\n")
-    reason = (
-        f"has {misfit.actual_columns} fields where the header has {misfit.expected_columns}"
-        if len(lines) == 1
-        else f"is part of a record that a quote on line {line} leaves open"
+def _holds_rows(column: pa.ChunkedArray, delimiter: str, fields: int) -> pa.ChunkedArray:
+    """Whether a cell's lines are really rows of the file, which a stray quote took in."""
+    breaks = pc.count_substring_regex(column, r"\n[^\n]")
+    filled = pc.greater_equal(
+        pc.count_substring(column, delimiter), pc.multiply(breaks, fields - 1)
     )
-    return [Broken(line + n, reason, content) for n, content in enumerate(lines)]
+    return pc.and_(pc.and_(pc.greater(breaks, 0), filled), pc.match_substring_regex(column, r"\d"))
+
+
+def _open_quote(line: int, record: str) -> list[Broken]:
+    """One entry a line, so that half a file cannot hide in one bad row."""
+    reason = f"is part of a record that a quote on line {line} leaves open"
+    return [Broken(line + n, reason, content) for n, content in enumerate(record.split("\n"))]

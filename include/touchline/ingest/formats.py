@@ -56,7 +56,8 @@ def open_file(db: sql.Connection, path: Path, layout: Layout, wanted: Wanted) ->
 def open_frame(db: sql.Connection, frame: Any) -> Raw:
     """A pandas frame, or anything that Arrow can take as a table."""
     if hasattr(frame, "iloc"):
-        frame = frame.reset_index() if any(frame.index.names) else frame
+        if levels := [name for name in frame.index.names if name and name not in frame]:
+            frame = frame.reset_index(levels)
         titles, columns = list(map(str, frame)), [_array(series) for _, series in frame.items()]
     else:
         table = pa.table(frame)

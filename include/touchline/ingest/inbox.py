@@ -18,7 +18,7 @@ from touchline.settings import Feed, Settings, Source
 from touchline.tables import SOURCES
 
 # What editors, browsers and copying tools call a file that is not the user's or not yet whole.
-HIDDEN = re.compile(r"(^|/)(\.|~\$|_SUCCESS$|_temporary/|__MACOSX/)")
+HIDDEN = re.compile(r"(^|/)(\.|~\$|_SUCCESS$|_temporary/|__MACOSX/|(?i:readme)[^/]*$)")
 UNFINISHED = re.compile(r"\.(part|partial|filepart|tmp|temp|crdownload|download)$", re.IGNORECASE)
 SETTLING_SECONDS = 2.0
 

@@ -12,45 +12,53 @@ EITHER = r"-?[1-9]\d{0,2}[.,]\d{3}"
 def parse_amount(
     db: sql.Connection,
     rows: str,
+    cell: str,
     field: str,
     decimal: str | None,
     delimiter: str | None,
-    has_currency: bool,
 ) -> str:
-    """SQL that reads the field's text as a number, by the decimal mark that its column shows."""
-    text = f"_{field}"
-    bare = f"""regexp_replace(
-        regexp_replace(replace({text}, chr(8722), '-'), '{SIGNS}|{SPACING}', '', 'g'),
-        '^\\((.*)\\)$|^([^-]*)-$', '-\\1\\2')"""
+    """SQL that reads a text cell as a number, by the decimal mark that its column shows."""
     dot, comma = _matches("bare", "."), _matches("bare", ",")
-    dots, commas, doubtful, signs = sql.row(
+    dots, commas, doubtful = sql.row(
         db,
         f"""SELECT
             count(*) FILTER ({dot} AND NOT {comma}),
             count(*) FILTER ({comma} AND NOT {dot}),
-            arg_min((line, {text}), line) FILTER (
-                regexp_full_match(bare, '{EITHER}') AND ({delimiter == ";"} OR bare LIKE '%,%')),
-            list(DISTINCT sign ORDER BY sign) FILTER (sign <> '' AND ({dot} OR {comma}))
+            arg_min((line, text), line) FILTER (
+                regexp_full_match(bare, '{EITHER}') AND ({delimiter == ";"} OR bare LIKE '%,%'))
         FROM (
-            SELECT min(_line) AS line, {text}, {bare} AS bare,
-                regexp_extract({text}, '{SIGNS}') AS sign
-            FROM {rows} GROUP BY {text}
-        ) WHERE length(bare) > 0""",
+            SELECT min(_line) AS line, text, {_bare("text")} AS bare
+            FROM (SELECT _line, {cell} AS text FROM {rows}) GROUP BY text
+        )""",
     )
-    if len(signs or ()) > 1 and not has_currency:
-        raise InputError(
-            f"{field} mixes the currencies {' and '.join(signs)}. "
-            "Give the file a `currency` column, and set `currency` and `rates`."
-        )
     if not decimal and doubtful and not dots and not commas:
         raise InputError(
             f"line {doubtful[0]}: nothing in the file says whether {field} {doubtful[1]!r} has a "
             'decimal mark or a thousands separator. Set decimal = "." or "," (--decimal).'
         )
+    bare = _bare(cell)
     mark = decimal or ("," if commas > dots else ".")
     digits = f"replace(replace({bare}, '{_grouping(mark)}', ''), '{mark}', '.')"
-    return f"""CASE WHEN {text} = '0' THEN 0
+    return f"""CASE WHEN {cell} = '0' THEN 0
         WHEN {_matches(bare, mark)} THEN try_cast({digits} AS DOUBLE) END"""
+
+
+def is_amount(cell: str) -> str:
+    return (
+        f"({_matches(_bare(cell), '.')} OR {_matches(_bare(cell), ',')}) AND {cell} ~ '.*[0-9].*'"
+    )
+
+
+def currency_in(cell: str) -> str:
+    """SQL for the code or the sign that is written with an amount, if any."""
+    return f"nullif(regexp_extract({cell}, '{SIGNS}'), '')"
+
+
+def _bare(cell: str) -> str:
+    """Without currency or spacing, and with a leading minus for (1) and 1-."""
+    return rf"""regexp_replace(
+        regexp_replace(replace({cell}, chr(8722), '-'), '{SIGNS}|{SPACING}', '', 'g'),
+        '^\((.*)\)$|^([^-]*)-$', '-\1\2')"""
 
 
 def _grouping(mark: str) -> str:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from touchline.errors import InputError
 from touchline.tables.schema import Kind
 
 # The plain titles by which to know the header, each with its kind if it is read as it stands.
@@ -25,6 +26,20 @@ class Raw:
     broken: list[Broken] = field(default_factory=list)
     delimiter: str | None = None
     typed: bool = False  # so scanning it again is cheaper than keeping a parsed copy
+    written: str | None = None  # `rows` as the file spells them, if that differs
+
+    @property
+    def contents(self) -> str:
+        return f"It has: {', '.join(filter(None, self.header.values()))[:500]}."
+
+    def column(self, title: str) -> str | None:
+        alike = [c for c, t in self.header.items() if plain(t) == plain(title) != "" or t == title]
+        if len(alike) <= 1:
+            return alike[0] if alike else None
+        titles = [self.header[column] for column in alike]
+        if titles.count(title) != 1:
+            raise InputError(f"more than one column could be {title}: {titles}. Rename or map one.")
+        return alike[titles.index(title)]
 
 
 def plain(title: str) -> str:

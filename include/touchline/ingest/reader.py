@@ -12,14 +12,14 @@ from touchline import sql
 from touchline.errors import InputError
 from touchline.ingest import formats, mapping
 from touchline.ingest.raw import Broken, Raw
-from touchline.ingest.values import Parser
+from touchline.ingest.values import TOTALS, Parser
 from touchline.settings import Layout
 from touchline.tables.sources import CONVERTS, TOUCHPOINTS, Source
 
 SHOWN_LINES = 5
 BAD_ROWS = pa.schema({"line": pa.int64(), "reason": pa.string(), "content": pa.string()})
 # A line with nothing in it, or a spreadsheet's totals.
-NOT_DATA = r"(?i)^[^\pL\pN]*($|(grand )?totals?\b|(sum|summe|gesamt)\b|总计|合计)"
+NOT_DATA = rf"(?i)^[^\pL\pN]*($|{TOTALS} *([,;|\t\"]|$))"
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,8 @@ def _bad_rows(db: sql.Connection, raw: Raw, rare: str) -> pa.Table:
             FROM {sql.register(db, broken)}
             UNION ALL
             SELECT _line, _fault, concat_ws({sql.text(delimiter)}, {cells})
-            FROM {raw.rows} JOIN (SELECT _line, _fault FROM {rare}) USING (_line)
-            WHERE _fault IS NOT NULL
+            FROM {raw.written or raw.rows} JOIN (SELECT _line, _fault FROM {rare}) USING (_line)
+            WHERE _fault <> 'totals'
         )
         WHERE NOT regexp_matches(content, {sql.text(NOT_DATA)}) AND content <> {sql.text(titles)}
         ORDER BY line""",

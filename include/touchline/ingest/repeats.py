@@ -26,8 +26,6 @@ def _newest_figures(rows: str) -> str:
 def _without_repeats(source: Source, rows: str) -> str:
     fields = ", ".join(map(sql.name, source.names))
     id_ = source.id or "NULL"
-    # A refund often repeats its order's id, and must not replace the order.
-    identity = f"{id_}, coalesce(value < 0, false)" if source.id else id_
     newest = f"recency DESC, {f'{source.time} DESC,' if source.time else ''} line DESC"
     hashed = f"CASE WHEN {id_} IS NULL THEN hash({fields}) ELSE hash({id_}) END"
     # Window functions are slow, so they see only the rows whose hash comes up twice.
@@ -40,7 +38,7 @@ def _without_repeats(source: Source, rows: str) -> str:
             FROM {rows} ANTI JOIN suspect ON {hashed} = h
             UNION ALL
             FROM repeated WHERE {id_} IS NOT NULL
-            QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY {newest}) = 1
+            QUALIFY row_number() OVER (PARTITION BY {source.identity} ORDER BY {newest}) = 1
             UNION ALL
             SELECT * EXCLUDE (nth) FROM (
                 SELECT *, row_number() OVER (PARTITION BY {fields}, recency ORDER BY line) AS nth

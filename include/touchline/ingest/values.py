@@ -7,7 +7,7 @@ from touchline.errors import InputError
 from touchline.ingest import numbers, times
 from touchline.settings import Layout
 from touchline.tables.schema import Column, Kind
-from touchline.tables.sources import BASELINE, CONVERTS, TOUCHPOINTS, UNATTRIBUTED, Source
+from touchline.tables.sources import BASELINE, CONVERTS, SPEND, TOUCHPOINTS, UNATTRIBUTED, Source
 
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
 FLOATS = {"FLOAT", "DOUBLE"}
@@ -27,9 +27,11 @@ EXPECTED = {
     Kind.NUMBER: "is not a number",
     Kind.FLAG: "is not 1/0, true/false or yes/no",
 }
-# How databases and spreadsheets write "nothing". In a name or a user id these are just text.
-NO_ID = "('NULL', 'null', '\\N')"
+# How databases and spreadsheets write "nothing". In a name these are just text.
+NO_USER = "('NULL', '\\N')"
 NO_VALUE = "('null', 'none', 'nan', 'na', 'n/a', '#n/a', '\\n', '-', '--')"
+NO_ID = f"{NO_VALUE[:-1]}, 'undefined', '(not set)')"
+TOTALS = r"((grand )?totals?|sum|summe|gesamt|总计|合计)(:[^,;|\t]*)?"
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,19 @@ class Parser:
         types = sql.columns(self.db, cells)
         values = {field.name: f"NULL::{SQL_TYPES[field.kind]}" for field in source.fields}
         faults = ["WHEN _fault IS NOT NULL THEN _fault"]
+        marked = None
         for field in present:
             stored = types[f"_{field.name}"]
             values[field.name] = self._value(cells, field, stored)
             faults += _faults(field, stored)
+            if field.kind == Kind.NUMBER and stored == "VARCHAR" and "currency" in values:
+                marked = numbers.currency_in(_cell(field))
+        if marked:
+            values["currency"] = f"coalesce({values['currency']}, {marked})"
+        if source is SPEND:
+            names = "[channel, campaign]"
+            summary = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
+            faults.insert(0, f"WHEN list_bool_or([{summary} FOR name IN {names}]) THEN 'totals'")
         if source is TOUCHPOINTS:
             faults.append(f"WHEN channel IS NULL AND NOT {CONVERTS} THEN 'channel is empty'")
         parsed = ", ".join(f"{value} AS {sql.name(name)}" for name, value in values.items())
@@ -78,9 +89,8 @@ class Parser:
                 return f"""CASE WHEN {cell} LIKE '____-__-___00:00:00%'
                     THEN try_cast(left({cell}, 10) AS DATE) ELSE {day} END"""
             case Kind.NUMBER if stored == "VARCHAR":
-                has_currency = "_currency" in sql.columns(self.db, cells)
                 return numbers.parse_amount(
-                    self.db, cells, field.name, self.layout.decimal, self.delimiter, has_currency
+                    self.db, cells, cell, field.name, self.layout.decimal, self.delimiter
                 )
             case Kind.NUMBER:
                 return f"{cell}::DOUBLE"
@@ -128,9 +138,11 @@ def _given(field: Column, stored: str) -> str:
     trimmed = f"""CASE WHEN {text} >= '!' AND {text} < '~' AND NOT suffix({text}, ' ')
             AND NOT suffix({text}, chr(160)) AND NOT suffix({text}, chr(0)) THEN {text}
         ELSE nullif(trim({text}, ' ' || chr(0) || chr(9) || chr(160) || chr(12288)), '') END"""
-    if field.kind == Kind.TEXT or (field.kind == Kind.ID and field.required):
+    if field.kind == Kind.TEXT:
         return trimmed
-    blank = f"{text} IN {NO_ID}" if field.kind == Kind.ID else f"lower({text}) IN {NO_VALUE}"
+    blank = f"lower({text}) IN {NO_ID if field.kind == Kind.ID else NO_VALUE}"
+    if field.kind == Kind.ID and field.required:
+        blank = f"{text} IN {NO_USER}"
     return f"CASE WHEN NOT {blank} THEN {trimmed} END"
 
 
@@ -145,6 +157,8 @@ def _faults(field: Column, stored: str) -> list[str]:
     if field.kind in (Kind.ID, Kind.TEXT) and stored == "VARCHAR":
         fault(f"contains({cell}, chr(10))", "holds a line break")
         fault(f"contains({cell}, chr(65533))", "has bytes that do not decode (set `encoding`)")
+        if field.kind == Kind.ID and not field.required:
+            fault(rf"regexp_full_match({cell}, '\d[.,]\d+E\+\d+')", EXPECTED[Kind.ID])
         if field.name == "channel":
             fault(f"{cell} IN ('{UNATTRIBUTED}', '{BASELINE}')", "is a name that results use")
     else:

@@ -28,8 +28,8 @@ def ingest(workspace: Workspace) -> PokeReturnValue:
         if strange := (run.conf or {}).keys() - set(context["dag"].params):
             raise unknown("field", min(strange), context["dag"].params)
         day, models = data_day(run, settings.timezone), form["models"] or []
+        daily.check_request(workspace, [day], models)
         with daily.recording_failure(workspace, run.run_id, [day]):
-            daily.check_request(workspace, [day], models)
             unfinished = intake.ingest(workspace)
 
         manifest = intake.Manifest.read(Lake(workspace.lake))

@@ -9,10 +9,12 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.parse
 import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from filelock import FileLock, Timeout
@@ -120,7 +122,7 @@ class LocalAirflow:
             )
         del self.running[command[0]]
 
-    def _call(self, path: str, body: object = None, token: str = "") -> dict[str, object]:
+    def _call(self, path: str, body: object = None, token: str = "") -> dict[str, Any]:
         """An empty answer means that the server is not up yet."""
         headers = {"Content-Type": "application/json"}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
@@ -139,6 +141,9 @@ class LocalAirflow:
     def _dags_loaded(self) -> bool:
         login = {"username": USER, "password": json.loads(self.passwords.read_text())[USER]}
         token = str(self._call("/auth/token", login).get("access_token"))
+        for error in self._call("/api/v2/importErrors", token=token).get("import_errors", ()):
+            cause = error["stack_trace"].strip().splitlines()[-1].partition("Error: ")[2]
+            raise InputError(f"Airflow cannot load {error['filename']}: {cause}")
         loaded = self._call("/api/v2/dags", token=token).get("total_entries")
         return loaded == len(list(_shipped("dags").glob("*.py")))
 
@@ -162,7 +167,7 @@ class LocalAirflow:
             "CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": self.passwords,
             "CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
-            "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.home / 'airflow.db'}",
+            "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{urllib.parse.quote(str(self.home))}/airflow.db",
             "API__HOST": HOST,
             "API__PORT": self.port,
             "API__BASE_URL": self.url,

@@ -43,7 +43,7 @@ def _parts(given: Any, source: Source) -> list[Any]:
     if isinstance(given, list | tuple) and given:
         return [part for each in given for part in _parts(each, source)]
     if not isinstance(given, str | os.PathLike):
-        if not hasattr(given, "__arrow_c_stream__"):
+        if not hasattr(given, "__arrow_c_stream__") or getattr(given, "ndim", 2) != 2:
             raise InputError(
                 f"Give the {source.name} as a path, a pandas frame or an Arrow table, "
                 f"not {type(given).__name__}."

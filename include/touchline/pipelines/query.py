@@ -20,7 +20,11 @@ def query(workspace: Workspace, statement: str) -> pa.Table:
         try:
             kinds = [part.type for part in db.extract_statements(statement)]
             if kinds != [duckdb.StatementType.SELECT]:
-                raise InputError("Give one SELECT statement: queries are read-only.")
+                raise InputError(
+                    "Give one SELECT statement: queries are read-only. A PIVOT needs an IN list."
+                )
+            if re.fullmatch(r"\s*show\s+tables\W*", statement, re.IGNORECASE):
+                return pa.table({"name": list(TABLES)})
             for name in TABLES.keys() & set(re.findall(r"\w+", statement.lower())):
                 db.execute(f"CREATE TEMP VIEW {name} AS FROM {lake.view(db, TABLES[name])}")
             db.execute(

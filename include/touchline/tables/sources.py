@@ -31,6 +31,17 @@ class Source:
         return [field.name for field in self.fields]
 
     @cached_property
+    def identity(self) -> str:
+        """SQL for what makes two rows with one id the same event.
+
+        Refunds often repeat their order's id, and each type of conversion may number its own.
+        """
+        if not self.id:
+            return "NULL"
+        refund_time = "CASE WHEN value < 0 THEN epoch_us(timestamp) END"
+        return f"{self.id} || concat('|' || lower(conversion_type), '|' || {refund_time})"
+
+    @cached_property
     def needed(self) -> list[str]:
         return [f.name for f in self.fields if f.required or f.name in self.may_be_blank]
 

@@ -6,7 +6,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
 import pandas as pd
 
@@ -57,7 +57,7 @@ class Audit:
 
         self.workspace, self.plan, self.days = workspace, plan, sorted(days)
         self.lake, self._gate = Lake(workspace.lake), Gate()
-        self._accepted = [(row["check_name"], row["date"]) for row in self.lake.read(ACCEPTANCES)]
+        self._accepted = self.lake.read(ACCEPTANCES)
         self._judged: dict[str, None] = {}
         self._findings: list[Finding] = []
 
@@ -73,8 +73,10 @@ class Audit:
                 pd.DataFrame({"date": days or self.days}) if failure.rows is None else failure.rows
             )
             at_fault = rows.get("data_date", rows["date"])
+            written = rows.get("written_at", [clock.EPOCH] * len(rows))
             status = [
-                self._status(check, *pair) for pair in zip(at_fault, rows["date"], strict=True)
+                self._status(check, *row)
+                for row in zip(at_fault, rows["date"], written, strict=True)
             ]
             for verdict, part in rows.groupby(pd.Series(status, rows.index)):
                 self._findings.append(Finding(check, failure.detail, str(verdict), part))
@@ -99,7 +101,8 @@ class Audit:
             # A mean or a share cannot be told from a profile, so these see every row.
             for day in self.days:
                 batch = sql.arrow(db, f"FROM {rows} WHERE date = '{day}'").to_pandas()
-                self.judge(batch, check, days=[day])
+                if len(batch) or "row_count" in own.type:
+                    self.judge(batch, check, days=[day])
 
     def conclude(self) -> Plan:
         """The plan without its blocked days. Raises if no requested day is left."""
@@ -123,11 +126,17 @@ class Audit:
             plan.raise_if_blocked()
         return plan
 
-    def _status(self, check: Check, at_fault: date, day: date) -> str:
+    def _status(self, check: Check, at_fault: date, day: date, written_at: datetime) -> str:
         if not check.blocks:
             return "warned"
-        # Accepting a gap once also frees the later days that look back over it.
-        excused = any(name == check.name and at_fault <= on <= day for name, on in self._accepted)
+        # Accepting a gap once also frees the later days that look back over it. Nobody can
+        # have accepted a file that was not yet written.
+        excused = any(
+            row["check_name"] == check.name
+            and at_fault <= row["date"] <= day
+            and written_at <= row["recorded_at"]
+            for row in self._accepted
+        )
         return "accepted" if excused else "blocked"
 
     def _verdicts(self) -> list[dict[str, object]]:
@@ -157,6 +166,8 @@ class Audit:
         days = clock.describe(set(rows["date"]))
         lines = [f"Check {check.name} {verb[finding.status]} {days}: {_why(finding)}."]
         shown = rows.drop(columns="date").drop_duplicates()
+        if "written_at" in shown:  # a file is at fault, whichever of its days
+            shown = shown.drop(columns=["written_at", "data_date"]).drop_duplicates()
         lines += [
             "  " + ", ".join(f"{column} = {value}" for column, value in row.items())
             for row in _records(shown.head(ROWS_SHOWN))

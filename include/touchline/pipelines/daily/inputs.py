@@ -62,12 +62,18 @@ def _check_arrival(audit: Audit, manifest: Manifest) -> None:
 
 def _check_files(audit: Audit, manifest: Manifest) -> None:
     stopped = [
-        {"date": day, "data_date": at_fault, "file": record.file, "stopped": record.message}
+        {
+            "date": day,
+            "data_date": at_fault,
+            "file": record.file,
+            "stopped": record.message,
+            "written_at": record.modified_at,
+        }
         for record in manifest.stopped
         for day in audit.days
         for at_fault in {*(record.days or [day])} & {*_days_used(audit, record.source, day)}
     ]
-    advice = "Mend the file or take it out of the inbox; the table quarantine has its bad rows."
+    advice = "Mend the file or take it out of the inbox."
     why = "a file that it needs was stopped"
     audit.judge(pd.DataFrame(stopped), Check("stopped_files", *_empty("stopped"), why, advice))
 
@@ -107,9 +113,9 @@ def _check_schema(audit: Audit, source: Source) -> bool:
 def _check_rows(audit: Audit, db: sql.Connection, source: Source, rows: str) -> None:
     zone, days = audit.plan.settings.timezone, f"{sql.texts(audit.days)}::DATE[]"
     if source.id:
-        key = [source.id, "refund"]
+        key = ["date", "identity"]
         batch = f"""SELECT *, {sql.local_day("timestamp", zone)} AS date,
-                coalesce(value < 0, false) AS refund
+                {source.identity} AS identity
             FROM {rows} WHERE {sql.during("timestamp", audit.days[0], audit.days[-1], zone)}"""
     elif source.time:
         key, batch = ["feed", "file", "line"], f"FROM {rows}"

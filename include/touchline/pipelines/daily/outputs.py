@@ -28,7 +28,7 @@ def check_outputs(workspace: Workspace, plan: Plan, track: Track = untracked) ->
 
 
 def _check_sums(audit: Audit, db: sql.Connection, credit: str) -> None:
-    sums = f"""(SELECT date, model, conversion_id, sum(credit) AS credit
+    sums = f"""(SELECT date, model, conversion_type, conversion_id, sum(credit) AS credit
         FROM {credit} WHERE NOT refund GROUP BY ALL)"""
     one = within("credit", 1 - TOLERANCE, 1 + TOLERANCE)
     audit.judge(

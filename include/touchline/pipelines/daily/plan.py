@@ -1,5 +1,6 @@
 """Which days a run makes, and from what."""
 
+import logging
 import uuid
 from collections.abc import Sequence
 from datetime import date
@@ -15,6 +16,8 @@ from touchline.pipelines.daily.snapshot import Snapshot
 from touchline.pipelines.intake import Manifest
 from touchline.settings import Notify, Settings
 from touchline.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 
 class Day(BaseModel):
@@ -85,6 +88,17 @@ def make_plan(
         elif entry.follows(settings) and manifest.may_have_changed(day, entry.input_sequence):
             planned[day] = Day(models=entry.models, requested=False)
             planned[day].standing_digest = entry.input_digest
+    seen = max((entry.input_sequence for entry in results.values()), default=0)
+    changed = [record.changes_from for record in manifest.records[seen:] if record.changes_from]
+    if older := {day for day in results if day >= min(changed, default=date.max)} - {
+        *planned,
+        *days,
+    }:
+        log.info(
+            "New data may also change %s, which this run leaves; `%s` says whether it does.",
+            clock.describe(older),
+            workspace.command("status"),
+        )
     for day, entry in results.items():
         if entry.status == "publishing":
             planned[day] = Day(models=entry.models, requested=False)

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -37,7 +38,9 @@ class Delivery:
         now = (self.file.size, self.file.modified_at, self.layout)
         return seen is not None and (seen.size, seen.modified_at, seen.layout) == now
 
-    def read(self, db: sql.Connection, manifest: Manifest) -> tuple[FileRecord, pa.Table | None]:
+    def read(
+        self, db: sql.Connection, manifest: Manifest, gone: Collection[str]
+    ) -> tuple[FileRecord, pa.Table | None]:
         """Add the usable rows to the `incoming_SOURCE` table, unless the file is stopped.
 
         Returns its record, and its bad rows; None for those if its bytes were read before.
@@ -47,11 +50,11 @@ class Delivery:
         seen = manifest.latest.get(self.key)
         if seen and (seen.sha256, seen.layout) == (sha256, self.layout):
             return replace(seen, modified_at=self.file.modified_at, changes_from=None), None
-        # Copying a folder gives old files new times, which must not revive old figures.
+        # Copying or moving gives an old file a new time, which must not revive old figures.
         same = (
             record.delivered_at
             for record in manifest.live.values()
-            if (record.file, record.sha256) == (self.file.name, sha256)
+            if record.sha256 == sha256 and (record.file == self.file.name or record.file in gone)
         )
         record = FileRecord(
             feed=self.feed_name,

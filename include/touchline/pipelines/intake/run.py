@@ -6,6 +6,7 @@ Rows are written first and the `files` table last, so a pass that is cut short i
 import logging
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -31,6 +32,10 @@ class Survey:
     feeds: inbox.Feeds
     claimed: list[Delivery]
     ignored: list[str]  # of no known format, or in no feed
+
+    @cached_property
+    def present(self) -> set[str]:
+        return {delivery.file.name for delivery in self.claimed} | set(self.ignored)
 
     def pending(self, manifest: Manifest) -> list[Delivery]:
         return [delivery for delivery in self.claimed if not delivery.is_known(manifest)]
@@ -59,12 +64,13 @@ def ingest(workspace: Workspace, track: Track = untracked) -> list[Key]:
             empty = sql.register(db, source.delivered.schema.empty_table())
             db.execute(f"CREATE TABLE incoming_{source.name} AS FROM {empty}")
 
+        gone = {file for _, file in before.latest} - found.present
         records = list(_departures(before, found))
         bad_rows = {r.key: QUARANTINE.schema.empty_table() for r in records}
         pending = found.pending(before)
         busy = inbox.unfinished(delivery.file for delivery in pending)
         for delivery in track([d for d in pending if d.file.name not in busy], "Reading files"):
-            record, bad = _read(db, delivery, before)
+            record, bad = _read(db, delivery, before, gone)
             if delivery.file.changed():
                 busy.add(record.file)
                 continue
@@ -73,16 +79,19 @@ def ingest(workspace: Workspace, track: Track = untracked) -> list[Key]:
                 bad_rows[record.key] = bad
                 if record.message:
                     log.warning("%s (%s): %s", record.file, record.status, record.message)
+        for record in list(_moved_from(Manifest([*before.records, *records]), records, gone)):
+            records.append(record)
+            bad_rows[record.key] = QUARANTINE.schema.empty_table()
         if records:
             _commit(db, lake, before, records, bad_rows, workspace.settings.timezone)
         return [delivery.key for delivery in pending if delivery.file.name in busy]
 
 
 def _read(
-    db: sql.Connection, delivery: Delivery, before: Manifest
+    db: sql.Connection, delivery: Delivery, before: Manifest, gone: set[str]
 ) -> tuple[FileRecord, pa.Table | None]:
     try:
-        return delivery.read(db, before)
+        return delivery.read(db, before, gone)
     except PermissionError:
         raise InputError(f"{delivery.file.path}: this user may not read it.") from None
 
@@ -90,14 +99,13 @@ def _read(
 def _departures(manifest: Manifest, found: Survey) -> Iterator[FileRecord]:
     """Records for files that the settings now give to another feed, or that left while stopped."""
     claimed = {delivery.key for delivery in found.claimed}
-    present = {file for _, file in claimed} | set(found.ignored)
     for key, record in manifest.latest.items():
         if key in claimed:
             continue
         good = manifest.live.get(key)
         feeds = found.feeds.claiming(record.file)
         heirs = [feed for feed in feeds if found.feeds[feed].source == record.source]
-        if record.file in present or not good:
+        if record.file in found.present or not good:
             yield replace(record, status="dropped", message=None, changes_from=None)
         elif record.feed not in found.feeds and len(heirs) == 1:
             # The feed was renamed. Its later files must still be able to revise this one.
@@ -105,6 +113,17 @@ def _departures(manifest: Manifest, found: Survey) -> Iterator[FileRecord]:
             yield replace(good, feed=heirs[0])
         elif record.status == "stopped":
             yield replace(good, changes_from=None)
+
+
+def _moved_from(
+    manifest: Manifest, records: list[FileRecord], gone: set[str]
+) -> Iterator[FileRecord]:
+    """Records for the old names of files that were moved, so that their rows count once."""
+    read = [record for record in records if record.status == "ingested" and record.file not in gone]
+    arrived = {(record.source, record.sha256) for record in read}
+    for record in manifest.live.values():
+        if record.file in gone and (record.source, record.sha256) in arrived:
+            yield replace(record, status="dropped", message=None)
 
 
 def _commit(
