@@ -33,9 +33,10 @@ lock: $(READY)  ## Pin requirements.txt from pyproject.toml
 reference: $(READY)  ## Write docs/tables.md from the table declarations
 	$(BIN)/python -m touchline.tables.reference > docs/tables.md
 
-benchmark: $(READY)  ## Measure the figures in docs/performance.md
+benchmark: $(READY)  ## Measure the figures in docs/performance.md and docs/choosing.md
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.txt -e '.[benchmarks]'
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.truth
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

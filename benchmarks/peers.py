@@ -59,3 +59,25 @@ def mam_shapley(paths):
 def _by_channel(result):
     credit = result.to_pandas()
     return credit.set_index(credit.columns[0]).iloc[:, 0]
+
+
+def journey_table(touches, conversions, lookback_days=30):
+    """The table of paths for a log whose conversions are in a table of their own."""
+    with duckdb.connect() as db:
+        db.register("touches", touches)
+        db.register("orders", conversions)
+        return db.sql(
+            f"""
+            WITH journeys AS (
+                SELECT string_agg(channel, ' > ' ORDER BY t.timestamp) AS path,
+                    CASE WHEN o.timestamp - t.timestamp < INTERVAL {lookback_days} DAY
+                        THEN conversion_id END AS bought,
+                    any_value(value) AS value
+                FROM touches t ASOF LEFT JOIN orders o
+                    ON t.user_id = o.user_id AND t.timestamp <= o.timestamp
+                GROUP BY t.user_id, conversion_id, bought
+            )
+            SELECT path, count(bought) AS conversions, count(*) - count(bought) AS nulls,
+                coalesce(sum(value) FILTER (bought IS NOT NULL), 0) AS value
+            FROM journeys GROUP BY path"""
+        ).df()

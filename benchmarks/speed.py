@@ -18,7 +18,10 @@ from benchmarks.logs import LogShape
 ROUNDS = 5
 TOUCHLINE = Path(sys.executable).with_name("touchline")
 RULES = ["first_touch", "last_touch", "linear"]
+MODELS = [*RULES, "position", "time_decay", "custom", "shapley", "probabilistic"]
+MODELS += ["bagged_logistic", "markov", "funnel", "incremental"]
 BIG = 10_000_000
+WIDE = LogShape(1_000_000, channels=200)
 
 # Our models, the log, and the peer's function with its arguments.
 RACES = [
@@ -27,6 +30,19 @@ RACES = [
     (RULES, LogShape(BIG, touches_a_user=100), "channel_attribution_rules", ()),
     (RULES, LogShape(BIG, suffix="csv"), "channel_attribution_rules", ()),
     (RULES, LogShape(100_000), "channel_attribution_rules", ()),
+    (["markov_1"], LogShape(BIG), "channel_attribution_markov", (1,)),
+    (["markov_1"], LogShape(BIG), "mam_markov", ()),
+    (["markov_1"], LogShape(BIG, text_ids=True), "channel_attribution_markov", (1,)),
+    (["markov_3"], LogShape(BIG), "channel_attribution_markov", (3,)),
+    (["shapley"], LogShape(BIG), "mam_shapley", ()),
+    (["markov_1"], WIDE, "mam_markov", ()),
+    (["markov_3"], WIDE, "mam_markov", ()),  # no peer finishes order 3, so against its order 1
+    (
+        [*MODELS, "markov_1", "markov_2", "markov_3"],
+        LogShape(BIG),
+        "channel_attribution_markov",
+        (3,),
+    ),
 ]
 
 
@@ -110,7 +126,7 @@ def main(words):
         folder = Path(temporary)
         print("| models | log | peer | Touchline | peer stack | speed-up |\n" + "| --- " * 6 + "|")
         for models, shape, peer, arguments in RACES:
-            title = f"| {', '.join(models)} | {shape} | {peer} |"
+            title = f"| {'all' if models[3:] else ', '.join(models)} | {shape} | {peer} |"
             if all(word in title for word in words):
                 log = alone(shape.write, folder)
                 print(title, race(log, models, peer, arguments), "|", flush=True)

@@ -8,12 +8,18 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import touchline
 from touchline import clock
+from touchline.attribution.models import MODELS, make_model
 from touchline.pipelines import daily, intake
 from touchline.pipelines.query import query
 from touchline.pipelines.status import status
+from touchline.settings import Attribution
+from touchline.simulate.exports import as_logs
+from touchline.simulate.markets import simulate_market
 from touchline.workspace import Workspace
 
+START = pd.Timestamp("2026-01-01T00:00Z")
 CHECKOUT = Path(__file__).parents[1]
 WEB_COLUMNS = {
     "user_id": "CUSTOMERID",
@@ -41,6 +47,19 @@ def public_data(name):
 
 def mended_web_log():
     return public_data("web_touchpoints.csv").read_bytes().replace(b"Adwords/\r\n", b"Adwords/")
+
+
+def market(name, users=30_000, seed=7):
+    return as_logs(simulate_market(name, users, 60, seed), START, seed)
+
+
+def fitted(model, *inputs, **options):
+    """The model object that `attribute` fits."""
+    made = make_model(model, Attribution())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(MODELS, model, lambda _: made)
+        touchline.attribute(*inputs, models=model, **options)
+    return made
 
 
 def march(day):

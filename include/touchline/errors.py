@@ -20,6 +20,10 @@ class InputError(TouchlineError, ValueError):
     exit_status = 2
 
 
+class MissingColumnsError(InputError):
+    """The file may be sound, but it is not of the kind that was asked for."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`."""
     known = list(known)

@@ -37,7 +37,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Days = Annotated[float, Field(gt=0, le=3650)]
 Weight = Annotated[float, Field(ge=0)]
 Currency = Annotated[str, AfterValidator(str.upper)]
-Source = Literal["touchpoints", "conversions", "identities", "spend"]
+Source = Literal[
+    "touchpoints", "conversions", "identities", "spend", "holdouts", "lift_tests", "activity"
+]
 
 
 class Section(BaseModel):
@@ -97,6 +99,7 @@ class Channels(Section):
     groups: dict[str, list[str]] = {}
     exclude: list[str] = []
     direct: list[str] = []
+    unpaid: list[str] | None = None
 
 
 class Custom(Section):
@@ -107,13 +110,17 @@ class Custom(Section):
 
 
 class Attribution(Section):
-    models: Annotated[list[str], Field(min_length=1)] = ["last_touch", "linear", "position"]
+    models: Annotated[list[str], Field(min_length=1)] = ["last_touch", "markov", "incremental"]
     lookback_days: Days = 30
     view_lookback_days: Annotated[float, Field(ge=0, le=3650)] | None = None
     view_types: list[str] = ["view", "impression"]
     reuse_touches: bool = False
     half_life_days: Days = 7
     custom: Custom = Custom()
+    fit_days: Annotated[int, Field(ge=1, le=3650)] = 60
+    test_days: Days = 180
+    intervals: bool = True
+    seed: Annotated[int, Field(ge=0)] = 0
 
     @property
     def reach_days(self) -> float:

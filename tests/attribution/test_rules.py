@@ -174,3 +174,12 @@ def test_a_missing_login_joins_no_strangers():
     links = pd.DataFrame({"anonymous_id": ["u", "v"], "user_id": "undefined"})
     found = attributed(("u", 1, "a", None), ("v", 2, None, 5), identities=links)
     assert found == {"(unattributed)": 1}
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_frames_times_may_have_any_unit_and_zone(unit, zone):
+    frame = log(("u", 1, "a", 5))
+    frame["timestamp"] = frame["timestamp"].dt.as_unit(unit).dt.tz_localize(zone)
+    each = touchline.attribute(frame, models="linear", by="conversion", timezone="Asia/Tokyo")
+    assert each["conversion_id"].item() == "u@2026-02-28T15:00:00.000000Z"

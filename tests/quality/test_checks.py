@@ -171,7 +171,12 @@ def test_the_profile_of_a_large_batch_shows_every_fault_in_it():
 
     def failed():
         with sql.connect() as db:
-            small = profile(db, sql.register(db, pa.table(rows)), CHANNEL_CREDIT.key, 100)
+            small = profile(
+                db,
+                sql.register(db, CHANNEL_CREDIT.conform(pa.table(rows))),
+                CHANNEL_CREDIT.key,
+                100,
+            )
         assert len(small) < 120
         return sorted(failure.check.why.split()[0] for failure in Gate().failures(small, checks))
 

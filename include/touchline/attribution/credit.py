@@ -13,12 +13,14 @@ from touchline.attribution import arrays
 from touchline.attribution.arrays import Floats, Hashes, Ints
 from touchline.attribution.journeys import JourneyRule, Journeys
 from touchline.attribution.models.base import Model
+from touchline.attribution.resampling import Draw
 from touchline.tables.results import NO_CAMPAIGN, Grain
-from touchline.tables.sources import UNATTRIBUTED
+from touchline.tables.sources import BASELINE, UNATTRIBUTED
 
 log = logging.getLogger(__name__)
 
 MANY = 10
+ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,9 @@ class Claims:
 
     def fingerprint(self) -> Hashes:
         """A hash of each claim and its journey, whatever else was loaded with them."""
-        conversions, touches = self.rule.events.conversions, self.rule.events.touches
-        touch = self.journeys.touch
-        steps = arrays.mix(
-            touches.time[touch],
-            arrays.mix(np.array(touches.channels, object))[touches.channel[touch]],
-            arrays.mix(np.array(touches.campaigns, object))[touches.campaign[touch]],
-            arrays.mix(np.array(touches.kinds, object))[touches.kind[touch]],
-        )
+        conversions, steps = self.rule.events.conversions, self.journeys.with_direct
         journeys = np.zeros(len(self.rows), np.uint64)
-        np.add.at(journeys, self.journeys.owner, steps)
+        np.add.at(journeys, steps.owner, steps.touches.hashes(steps.touch))
         return arrays.mix(
             journeys,
             conversions.ids.take(self.originals).to_numpy(zero_copy_only=False),
@@ -75,26 +70,27 @@ class Claims:
             np.full(len(self.rows), self.type_name, object),
         )
 
+    @cached_property
+    def channels(self) -> list[str]:
+        return [*self.rule.events.touches.channels, UNATTRIBUTED, BASELINE]
+
+    @cached_property
+    def campaigns(self) -> list[str]:
+        return [*self.rule.events.touches.campaigns, NO_CAMPAIGN]
+
     def credit(self, model: Model) -> "Credit":
-        journeys, touches = self.journeys, self.journeys.touches
+        journeys = self.journeys
         share = model.credit(journeys)
-        earning = np.flatnonzero(share > 0)
-        untouched = np.flatnonzero(journeys.total() == 0)
-        channels = [*touches.channels, UNATTRIBUTED]
-        campaigns = [*sorted({*touches.campaigns} - {NO_CAMPAIGN}), NO_CAMPAIGN]
-        recoded = pd.Index(campaigns).get_indexer(pd.Index(touches.campaigns))
-
-        def then(of_steps: Ints | Floats, for_untouched: float) -> Ints:
-            return np.append(of_steps, np.full(len(untouched), for_untouched))
-
+        earning, left = np.flatnonzero(share > 0), 1 - journeys.total(share)
+        rest = np.flatnonzero(left > ROUNDING)
+        holder = len(self.channels) - 1 - (journeys.total() == 0)[rest]
+        campaign = journeys.touches.campaign[journeys.touch[earning]]
         return Credit(
             self,
-            claim=np.append(journeys.owner[earning], untouched),
-            channel=then(journeys.channel[earning], len(channels) - 1),
-            campaign=then(recoded[touches.campaign[journeys.touch[earning]]], len(campaigns) - 1),
-            share=np.append(share[earning], np.ones(len(untouched))),
-            channels=channels,
-            campaigns=campaigns,
+            claim=np.append(journeys.owner[earning], rest),
+            channel=np.append(journeys.channel[earning], holder),
+            campaign=np.append(campaign, np.full(len(rest), len(self.campaigns) - 1)),
+            share=np.append(share[earning], left[rest]),
         )
 
 
@@ -107,34 +103,38 @@ class Credit:
     channel: Ints
     campaign: Ints
     share: Floats
-    channels: list[str]
-    campaigns: list[str]
 
-    def by(self, grain: Grain, **labels: object) -> pa.Table:
-        """Summed to `grain`, after a constant column for each of `labels`."""
-        conversions = self.claims.rule.events.conversions
-        row, original = self.claims.rows[self.claim], self.claims.originals[self.claim]
-        refund = conversions.refund[row]
+    def by(self, grain: Grain) -> pd.DataFrame:
+        claims, conversions = self.claims, self.claims.rule.events.conversions
         key = self.channel.astype(np.int64)
         if grain != "channel":
-            key = key * len(self.campaigns) + self.campaign
+            key = key * len(claims.campaigns) + self.campaign
+        original = claims.originals[self.claim]
+        refund = conversions.refund[claims.rows][self.claim]
         if grain == "conversion":
-            key += (2 * original + refund) * len(self.channels) * len(self.campaigns)
+            key += (2 * original + refund) * len(claims.channels) * len(claims.campaigns)
         group, keys = pd.factorize(key)
         sample = np.empty(len(keys), np.int64)  # one entry of each group
         sample[group] = np.arange(len(group))
 
-        columns = {"channel": pa.array(self.channels).take(self.channel[sample])}
+        count, value = self.sums(group, len(keys))
+        columns = {"channel": pa.array(claims.channels).take(self.channel[sample]), "value": value}
         if grain != "channel":
-            columns["campaign"] = pa.array(self.campaigns).take(self.campaign[sample])
-        columns |= {
-            "credit" if grain == "conversion" else "conversions": arrays.totals(
-                group, self.share * ~refund, len(keys)
-            ),
-            "value": arrays.totals(group, self.share * conversions.value[row], len(keys)),
-            "conversion_type": pa.repeat(self.claims.type_name, len(keys)),
-        }
+            columns["campaign"] = pa.array(claims.campaigns).take(self.campaign[sample])
         if grain == "conversion":
             ids = conversions.ids.take(original[sample])
-            columns = {"conversion_id": ids, **columns, "refund": refund[sample]}
-        return pa.table({name: pa.repeat(v, len(keys)) for name, v in labels.items()} | columns)
+            columns |= {"conversion_id": ids, "credit": count, "refund": refund[sample]}
+        else:
+            columns["conversions"] = count
+        return pa.table(columns).to_pandas()
+
+    def sums(self, group: Ints, groups: int, draw: Draw | None = None) -> tuple[Floats, Floats]:
+        """Conversions and value, for each group of entries."""
+        events, rows = self.claims.rule.events, self.claims.rows
+        conversions = events.conversions
+        weight = draw.weights[events.groups[conversions.user[rows]]] if draw else 1
+        count, value = (
+            arrays.totals(group, self.share * (amount[rows] * weight)[self.claim], groups)
+            for amount in (conversions.count * ~conversions.refund, conversions.value)
+        )
+        return count, value

@@ -1,17 +1,21 @@
 """A log as arrays: people and names coded as integers, times in microseconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from touchline import clock
 from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats, Ints
+from touchline.attribution.arrays import Flags, Floats, Hashes, Ints
+from touchline.attribution.people import People
 from touchline.tables.results import DEFAULT_TYPE
 
 NEVER = -(2**62)
+FATIGUE_MICROS, MOST_REPEATS = 7 * clock.MICROS_PER_DAY, 7
 # A refund with one of these types does not say which kind of conversion it undoes.
 VAGUE_REFUNDS = {DEFAULT_TYPE, "refund", "refunds", "return", "chargeback"}
 
@@ -29,6 +33,38 @@ class Touches:
     campaigns: list[str]
     kinds: list[str]
 
+    def keeping(self, rows: Flags) -> Self:
+        columns = ("user", "time", "channel", "campaign", "kind")
+        kept: dict[str, Any] = {name: getattr(self, name)[rows] for name in columns}
+        return replace(self, **kept)
+
+    @cached_property
+    def repeats(self) -> Ints:
+        """How often the same channel touched the user in the week before, up to a limit."""
+        order = np.argsort(self.channel, kind="stable")
+        user, time, channel = self.user[order], self.time[order], self.channel[order]
+        repeats = np.zeros(len(order), np.int8)
+        recent = np.flatnonzero(~arrays.starts(user, channel))
+        for lag in range(1, MOST_REPEATS + 1):
+            recent = recent[recent >= lag]
+            same = (user[recent - lag] == user[recent]) & (channel[recent - lag] == channel[recent])
+            recent = recent[same & (time[recent] - time[recent - lag] < FATIGUE_MICROS)]
+            repeats[order[recent]] = lag
+        return repeats
+
+    def hashes(self, rows: Ints | slice) -> Hashes:
+        """A hash of each touch but for its user, whatever else was loaded with it."""
+        named = zip(
+            (self.channels, self.campaigns, self.kinds),
+            (self.channel, self.campaign, self.kind),
+            strict=True,
+        )
+        labels = sum(
+            arrays.mix(np.array(names, object), np.full(len(names), n))[codes[rows]]
+            for n, (names, codes) in enumerate(named)
+        )
+        return arrays.mix(self.time[rows].view(np.uint64) + labels)
+
 
 @dataclass(frozen=True)
 class Conversions:
@@ -37,6 +73,7 @@ class Conversions:
     user: Ints
     time: Ints
     value: Floats
+    count: Floats  # how many each row stands for: 1, except in a table of paths
     type: Ints
     types: list[str]
     logged: pa.Table  # user_id and conversion_id, as the log has them
@@ -95,6 +132,24 @@ class Conversions:
 
 
 @dataclass(frozen=True)
+class Listed:
+    """Spans in which users are known to exist, whether touched or not."""
+
+    user: Ints
+    since: Ints
+    until: Ints
+
+
+@dataclass(frozen=True)
 class Events:
     touches: Touches
     conversions: Conversions
+    users: int
+    people: People | None = None  # None for a table of paths, whose "users" are its rows
+    listed: Listed | None = None
+    nulls: Floats | None = None  # each path's non-converting journeys
+
+    @property
+    def groups(self) -> Ints:
+        assert self.people
+        return self.people.group

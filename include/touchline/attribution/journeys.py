@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from touchline import clock
 from touchline.attribution import arrays
@@ -22,6 +23,8 @@ class Journeys:
     touch: Ints  # each step's row in `touches`
     owner: Ints  # each step's journey, ascending
     end: Ints  # each journey's closing time
+    previous: Ints  # the time of its user's conversion before that
+    unpruned: "tuple[Journeys, Flags] | None" = None  # before the rule on direct touches
 
     def __len__(self) -> int:
         return len(self.end)
@@ -41,6 +44,22 @@ class Journeys:
     @cached_property
     def last(self) -> Flags:
         return np.roll(self.first, -1)
+
+    @property
+    def with_direct(self) -> "Journeys":
+        """With the direct touches that are denied credit, which a model may still learn from."""
+        return self.unpruned[0] if self.unpruned else self
+
+    @property
+    def kept(self) -> Flags | slice:
+        """Where these steps are in `with_direct`."""
+        return self.unpruned[1] if self.unpruned else slice(None)
+
+    @cached_property
+    def namesakes(self) -> Ints:
+        """How many steps of its journey have each step's channel."""
+        pair, _ = pd.factorize(self.owner * len(self.touches.channels) + self.channel)
+        return np.bincount(pair)[pair]
 
     def total(self, per_step: Floats | Flags | None = None) -> Floats:
         """Each journey's sum, or its length."""
@@ -63,21 +82,26 @@ class JourneyRule:
         if not self.settings.attribution.reuse_touches:
             after = np.maximum(after, conversions.previous[rows])
         after = np.where(conversions.refund[rows], end, after)
-        low, high = (
-            arrays.position_after(touches.user, touches.time, user, time) for time in (after, end)
+        low, high = arrays.positions_after(touches.user, touches.time, user, after, end)
+        return self._pruned(
+            Journeys(touches, *arrays.spread(low, high), end, conversions.previous[rows])
         )
-        return self.pruned(Journeys(touches, *arrays.spread(low, high), end))
 
-    def pruned(self, journeys: Journeys) -> Journeys:
+    def _pruned(self, journeys: Journeys) -> Journeys:
         """Without touches older than their kind's window, or direct ones beside any other."""
         touches = journeys.touches
         if (self.windows < self.reach).any():
             age = journeys.end[journeys.owner] - touches.time[journeys.touch]
             journeys = journeys.keeping(age < self.windows[touches.kind[journeys.touch]])
         if self.direct.any():
-            other = ~self.direct[journeys.channel]
-            journeys = journeys.keeping(other | (journeys.total(other) == 0)[journeys.owner])
+            kept = self.deserving(journeys.channel, journeys.owner)
+            journeys = replace(journeys.keeping(kept), unpruned=(journeys, kept))
         return journeys
+
+    def deserving(self, channel: Ints, owner: Ints) -> Flags:
+        """Whether each step is not direct, or has only direct ones beside it."""
+        other = ~self.direct[channel]
+        return other | (np.bincount(owner, other) == 0)[owner]
 
     @cached_property
     def reach(self) -> int:

@@ -1,18 +1,19 @@
 """Taking from a log's tables just the events that a span of time needs."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from touchline import clock, sql
 from touchline.attribution import arrays, identity, money
 from touchline.attribution.arrays import Ints
 from touchline.attribution.channels import ChannelNames
-from touchline.attribution.events import Conversions, Events, Touches
+from touchline.attribution.events import FATIGUE_MICROS, Conversions, Events, Listed, Touches
+from touchline.attribution.labels import Labels, encode
+from touchline.attribution.people import People
 from touchline.errors import InputError
 from touchline.settings import Settings
 from touchline.tables.results import DEFAULT_TYPE, NO_CAMPAIGN
@@ -31,6 +32,9 @@ class Log:
     conversions: str
     identities: str | None = None
     spend: str | None = None
+    holdouts: str | None = None
+    lift_tests: str | None = None
+    activity: str | None = None
     spellings: Collection[str] = ()
 
     @cached_property
@@ -60,10 +64,18 @@ class Log:
         named = pa.array(names, pa.string()).take(pa.array(channel, mask=channel < 0))
         return rows.set_column(1, "channel", named).filter(channel >= 0)
 
-    def events(self, start: int, end: int) -> Events:
-        """The conversions and refunds in [start, end), with all that their journeys can hold."""
+    @cached_property
+    def enrolled(self) -> str:
+        """The holdouts, with `person`, and with their start as `time`."""
+        return self._persons(f"(SELECT *, start AS timestamp FROM {self.holdouts})")
+
+    def events(self, start: int, end: int, everyone: bool = False) -> Events:
+        """The conversions and refunds in [start, end), with all that their journeys can hold.
+
+        Rules need no more, and converters are few. Models that learn need `everyone`.
+        """
         reach = round(self.settings.attribution.reach_days * clock.MICROS_PER_DAY)
-        every = f"({self._people(self.valued)})"
+        every = self._persons(self.valued)
         # A refund can undo a conversion of any age.
         wanted = sql.table(
             self.db,
@@ -72,19 +84,40 @@ class Log:
                 SELECT person FROM {every} WHERE amount < 0 AND time >= {start} AND time < {end}))
             """,
         )
-        people = sql.table(
-            self.db,
-            f"""SELECT person, (row_number() OVER () - 1)::INTEGER AS user
-            FROM (SELECT DISTINCT person FROM {wanted})""",
+        margin, oldest = reach + FATIGUE_MICROS, start
+        if sql.row(self.db, f"SELECT bool_or(amount < 0) FROM {wanted}")[0]:
+            linked = self._conversions(People.among(self.db, wanted).coded(wanted))
+            oldest = int(linked.time[linked.original[linked.time >= start]].min(initial=start))
+        touched = self._persons(self._between(self.touchpoints, oldest - margin, end))
+        listing = self._listing(start - reach, end) if everyone else None
+        if everyone and oldest < start:  # only the refunded need their old touches
+            buyers = f"(SELECT person FROM {wanted})"
+            touched = f"(FROM {touched} WHERE time >= {start - margin} OR person IN {buyers})"
+        people = People.among(
+            self.db, wanted, *filter(None, [touched if everyone else None, listing])
         )
-        conversions = self._conversions(f"{wanted} JOIN {people} USING (person)")
+        conversions, listed = self._conversions(people.coded(wanted)), None
+        if listing:
+            rows = sql.arrow(self.db, f"SELECT user, since, until FROM {people.coded(listing)}")
+            listed = Listed(*(column.to_numpy() for column in rows.columns))
         self.db.execute(f"DROP TABLE {wanted}")
-        originals = conversions.original[conversions.time >= start]
-        since = int(conversions.time[originals].min(initial=end)) - reach
-        touches = self._touches(
-            f"({self._people(self._between(since, end))}) JOIN {people} USING (person)"
-        )
-        return Events(touches, conversions)
+        touches = self._touches(people.coded(touched))
+        return Events(touches, conversions, people.count, people, listed)
+
+    def _listing(self, start: int, end: int) -> str | None:
+        spans = []
+        if self.activity:
+            active = self._persons(self._between(self.activity, start, end))
+            day = f"time // {clock.MICROS_PER_DAY}"
+            spans.append(
+                f"SELECT person, min(time) AS since, max(time) AS until "
+                f"FROM {active} GROUP BY person, {day}"
+            )
+        if self.holdouts:
+            spans.append(
+                f'SELECT person, time AS since, epoch_us("end") AS until FROM {self.enrolled}'
+            )
+        return sql.table(self.db, " UNION ALL ".join(spans)) if spans else None
 
     @cached_property
     def _rate(self) -> str:
@@ -95,16 +128,17 @@ class Log:
     def _owners(self) -> str | None:
         return identity.owners(self.db, self.identities) if self.identities else None
 
-    def _people(self, events: str) -> str:
-        types = {sql.columns(self.db, r)["user_id"] for r in (self.touchpoints, self.conversions)}
+    def _persons(self, events: str) -> str:
+        sources = filter(None, (self.touchpoints, self.conversions, self.holdouts, self.activity))
+        types = {sql.columns(self.db, rows)["user_id"] for rows in sources}
         id_type = "VARCHAR" if "VARCHAR" in types else "BIGINT"
-        return identity.with_person(events, self._owners, id_type)
+        return f"({identity.with_person(events, self._owners, id_type)})"
 
-    def _between(self, start: int, end: int) -> str:
+    def _between(self, events: str, start: int, end: int) -> str:
         if end == ALL_TIME[1]:
-            return self.touchpoints
+            return events
         bounds = f"timestamp >= {sql.instant(start)} AND timestamp < {sql.instant(end)}"
-        return f"(FROM {self.touchpoints} WHERE {bounds})"
+        return f"(FROM {events} WHERE {bounds})"
 
     def _conversions(self, coded: str) -> Conversions:
         rows = sql.arrow(
@@ -114,48 +148,37 @@ class Log:
         )
         user, time, value = (rows[name].to_numpy() for name in ("user", "time", "amount"))
         logged = rows.select(["user_id", "conversion_id"])
-        return Conversions(user, time, value, *encode(rows["type"]), logged)
+        return Conversions(user, time, value, np.ones(len(rows)), *encode(rows["type"]), logged)
 
     def _touches(self, coded: str) -> Touches:
-        labels = [name for name in ("campaign", "touch_type") if name in self.touch_fields]
-        rows = sql.arrow(
-            self.db, f"SELECT user, time, {', '.join(['channel', *labels])} FROM {coded}"
-        )
+        optional = [name for name in ("campaign", "touch_type") if name in self.touch_fields]
+        labels = {name: Labels() for name in ("channel", *optional)}
+        users, times = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+        query = self.db.sql(f"SELECT user, time, {', '.join(labels)} FROM {coded}")
+        for batch in query.to_arrow_reader(arrays.CACHED_ROWS):
+            users.append(batch["user"].to_numpy())
+            times.append(batch["time"].to_numpy())
+            for name, column in labels.items():
+                column.add(batch[name])
+        columns: list[Ints] = [np.concatenate(users), np.concatenate(times)]
+        del users, times
 
-        def label(name: str, rename: Callable[[str], str], blank: str) -> tuple[Ints, list[str]]:
-            if name in labels:
-                return encode(rows[name].fill_null(blank), rename)
-            return np.zeros(len(rows), np.int8), [blank]
-
-        user, time = rows["user"].to_numpy(), rows["time"].to_numpy()
-        channel, channels = encode(rows["channel"], self.channel_names.resolve)
-        campaign, campaigns = label("campaign", str, NO_CAMPAIGN)
-        kind, kinds = label("touch_type", str.casefold, "click")
-        columns = (user, time, channel, campaign, kind)
+        names = []
+        for name, rename, blank in (
+            ("channel", self.channel_names.resolve, None),
+            ("campaign", str, NO_CAMPAIGN),
+            ("touch_type", str.casefold, "click"),
+        ):
+            absent = np.zeros(len(columns[0]), np.int8), [str(blank)]
+            codes, named = labels.pop(name).coded(rename, blank) if name in labels else absent
+            columns.append(codes)
+            names.append(named)
         order = arrays.sort_order(*columns)
-        if channel.min(initial=0) < 0:
-            order = order[channel[order] >= 0]
-        user, time, channel, campaign, kind = (column[order] for column in columns)
-        return Touches(user, time, channel, campaign, kind, channels, campaigns, kinds)
-
-
-def encode(
-    texts: pa.ChunkedArray, rename: Callable[[str], str | None] = str
-) -> tuple[Ints, list[str]]:
-    """Codes into the sorted new names; -1 for a null or a name that is dropped.
-
-    `rename` meets the most frequent text first.
-    """
-    coded = pc.dictionary_encode(texts).combine_chunks()
-    logged = coded.dictionary.to_pylist()
-    index = coded.indices.fill_null(len(logged)).to_numpy()
-    counts = np.bincount(index, minlength=len(logged))
-    ranked = sorted(zip(-counts, logged, strict=False))
-    renamed = {text: rename(text) for _, text in ranked}
-    names = sorted({name for name in renamed.values() if name is not None})
-    code = {name: n for n, name in enumerate(names)}
-    codes = [code.get(renamed[text] or "", -1) for text in logged]
-    return np.array([*codes, -1], np.min_scalar_type(-len(names) - 1))[index], names
+        if columns[2].min(initial=0) < 0:
+            order = order[columns[2][order] >= 0]
+        for n in range(len(columns)):  # one at a time, which halves the memory
+            columns[n] = arrays.reordered(columns[n], order)
+        return Touches(*columns, *names)  # type: ignore[arg-type]
 
 
 def conversions_among(db: sql.Connection, converting: str, touchpoints: str) -> str:

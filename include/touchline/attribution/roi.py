@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+RETURNS = """CASE WHEN cost > 0 THEN coalesce(value, 0) / cost END AS roi,
+    CASE WHEN cost > 0 AND conversions > 1e-6 THEN cost / conversions END AS cpa"""
+
 
 def with_returns(credit: str, costs: str, scopes: str, keys: Sequence[str]) -> str:
     """A query of `credit` with cost, roi and cpa for each value of `keys`.
@@ -16,6 +19,5 @@ def with_returns(credit: str, costs: str, scopes: str, keys: Sequence[str]) -> s
             FROM {costs} JOIN {scopes} USING (date) GROUP BY ALL
         )
         SELECT * REPLACE (coalesce(conversions, 0) AS conversions, coalesce(value, 0) AS value),
-            CASE WHEN cost > 0 THEN coalesce(value, 0) / cost END AS roi,
-            CASE WHEN cost > 0 AND conversions > 1e-9 THEN cost / conversions END AS cpa
+            {RETURNS}
         FROM {credit} FULL JOIN spent USING (model, conversion_type, {on})"""

@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from touchline.cli.options import Folder, Format, OneDay, Output, open_workspace
+from touchline.cli.options import (
+    FirstDay,
+    Folder,
+    Format,
+    LastDay,
+    Models,
+    OneDay,
+    Output,
+    chosen_days,
+    open_workspace,
+)
 from touchline.cli.output import print_rows
 
 app = typer.Typer()
@@ -16,6 +26,22 @@ def status(form: Output = Format.TABLE, folder: Folder = None) -> None:
     from touchline.pipelines.status import status
 
     print_rows(status(open_workspace(folder)), form)
+
+
+@app.command()
+def credit(
+    day: OneDay = None,
+    first: FirstDay = None,
+    last: LastDay = None,
+    models: Models = None,
+    form: Output = Format.TABLE,
+    folder: Folder = None,
+) -> None:
+    """Show each channel's credit and ROI over a range of days, with intervals."""
+    from touchline.pipelines.period import period_credit
+
+    days = chosen_days(day, first, last)
+    print_rows(period_credit(open_workspace(folder), days, models or ()), form)
 
 
 @app.command()

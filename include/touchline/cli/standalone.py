@@ -14,11 +14,22 @@ app = typer.Typer()
 
 @app.command()
 def attribute(
-    log: Annotated[Path, typer.Argument(help="A file of touchpoints, or a folder of them.")],
+    log: Annotated[Path, typer.Argument(help="Touchpoints, in a file or a folder; or paths.")],
     conversions: Annotated[Path | None, typer.Option(help="If they are not in the log.")] = None,
     identities: Annotated[Path | None, typer.Option(help="Anonymous ids and their users.")] = None,
     spend: Annotated[Path | None, typer.Option(help="Adds cost, roi and cpa.")] = None,
+    holdouts: Annotated[Path | None, typer.Option(help="Randomised tests.")] = None,
+    lift_tests: Annotated[Path | None, typer.Option(help="Other tests' results.")] = None,
+    activity: Annotated[Path | None, typer.Option(help="Lists untouched people.")] = None,
     models: Models = None,
+    normalize: Annotated[
+        Literal["conversion", "global"], typer.Option(help="ChannelAttribution's way is global.")
+    ] = "conversion",
+    intervals: Annotated[bool, typer.Option("--intervals", help="Add 90% intervals.")] = False,
+    seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
+    table: Annotated[
+        str | None, typer.Option(help="Print what was learned, such as transitions.")
+    ] = None,
     by: Literal["channel", "campaign", "conversion"] = "channel",
     lookback_days: Annotated[float | None, typer.Option(help="30 by default.")] = None,
     view_lookback_days: Annotated[float | None, typer.Option(help="The same, for views.")] = None,
@@ -46,7 +57,14 @@ def attribute(
         view_lookback_days=view_lookback_days,
         identities=identities,
         spend=spend,
+        holdouts=holdouts,
+        lift_tests=lift_tests,
+        activity=activity,
         by=by,
+        normalize=normalize,
+        intervals=intervals,
+        seed=seed,
+        table=table,
         columns=dict(map(_pair, columns or ())),
         timezone=timezone,
         date_format=date_format,

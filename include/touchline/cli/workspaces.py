@@ -21,7 +21,7 @@ USERS, DAYS, DEMO_DAYS = 20_000, 60, 14
 def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
     """Simulate a workspace, run its last two weeks, and show the credit."""
     from touchline.pipelines import daily
-    from touchline.pipelines.query import query
+    from touchline.pipelines.period import period_credit
     from touchline.simulate import exports
     from touchline.workspace import Workspace
 
@@ -29,13 +29,13 @@ def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
     if not (last := exports.simulated_until(workspace)):
         simulate(folder)
         last = clock.local_day(clock.now(), workspace.settings.timezone) - clock.DAY
+    days = clock.days_from(last - (DEMO_DAYS - 1) * clock.DAY, last)
     with progress_bars() as track:
-        daily.run(workspace, clock.days_from(last - (DEMO_DAYS - 1) * clock.DAY, last), track=track)
-    summary = """
-        SELECT model, channel, sum(conversions) AS conversions, sum(value) AS value,
-            sum(cost) AS cost, sum(value) / sum(cost) AS roi
-        FROM channel_roi GROUP BY ALL ORDER BY model, conversions DESC"""
-    print_rows(query(workspace, summary), form)
+        daily.run(workspace, days, track=track)
+    summary = period_credit(workspace, days, ())
+    print_rows(
+        summary.select(["model", "channel", "conversions", "low", "high", "value", "roi"]), form
+    )
     log.info("Next: `%s`, or `%s`.", workspace.command("status"), workspace.command("up"))
 
 
@@ -52,7 +52,10 @@ def init(folder: NewFolder) -> None:
 @app.command()
 def simulate(
     folder: NewFolder,
-    market: Annotated[str, typer.Option(help="The form of the market.")] = "additive",
+    market: Annotated[
+        str,
+        typer.Option(help="additive, funnel, fatigue, visits, retargeting or retargeting_holdout."),
+    ] = "additive",
     users: Annotated[int, typer.Option(min=100)] = USERS,
     days: Annotated[int, typer.Option(min=1, max=3650, help="Whole days before today.")] = DAYS,
     seed: Annotated[int, typer.Option(min=0)] = 0,

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from touchline import sql
-from touchline.errors import InputError, unknown
+from touchline.errors import InputError, MissingColumnsError, unknown
 from touchline.ingest.expressions import Expression
 from touchline.ingest.raw import Raw, Wanted, plain
 from touchline.settings import Layout
@@ -52,7 +52,7 @@ def map_columns(
         elif title and (field.name in source.needed or field.name not in excused):
             raise InputError(f"no column {title!r} to read {field.name} from. {raw.contents}")
     if missing := [name for name in source.needed if name not in chosen]:
-        raise InputError(
+        raise MissingColumnsError(
             f"no column for {', '.join(missing)}. {raw.contents} Map yours with --column "
             f'{missing[0]}=NAME, or in touchline.toml with columns = {{ {missing[0]} = "NAME" }}.'
         )

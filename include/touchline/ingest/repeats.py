@@ -1,7 +1,7 @@
 """Which rows stand when data is delivered more than once."""
 
 from touchline import sql
-from touchline.tables.sources import SPEND, Source
+from touchline.tables.sources import LIFT_TESTS, SPEND, Source
 
 
 def standing(source: Source, rows: str) -> str:
@@ -10,6 +10,9 @@ def standing(source: Source, rows: str) -> str:
     They have the source's fields, `feed`, `file`, `line`, and `recency`, which is the same for all
     rows of one file and greater for a newer one.
     """
+    if source is LIFT_TESTS:  # a platform may revise a test's result
+        test = 'lower(channel), start, "end", lower(conversion_type)'
+        return f"FROM {rows} QUALIFY recency = max(recency) OVER (PARTITION BY {test})"
     return _newest_figures(rows) if source is SPEND else _without_repeats(source, rows)
 
 

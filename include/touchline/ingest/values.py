@@ -42,7 +42,10 @@ class Parser:
     delimiter: str | None
 
     def parse(self, source: Source) -> str:
-        """A query of the source's columns, with `_line` and `_fault`. Integer ids stay integers."""
+        """A query of the source's columns, in which integer ids stay integers.
+
+        It has `_line`, `_fault`, and `_faulty`, which is quicker to filter on.
+        """
         types = sql.columns(self.db, self.rows)
         present = [field for field in source.fields if field.name in types]
         given = ", ".join(
@@ -51,12 +54,12 @@ class Parser:
         cells = sql.view(self.db, f"SELECT {given}, _line, _fault FROM {self.rows}")
         types = sql.columns(self.db, cells)
         values = {field.name: f"NULL::{SQL_TYPES[field.kind]}" for field in source.fields}
-        faults = ["WHEN _fault IS NOT NULL THEN _fault"]
+        faults = {"_fault IS NOT NULL": "_fault"}
         marked = None
         for field in present:
             stored = types[f"_{field.name}"]
             values[field.name] = self._value(cells, field, stored)
-            faults += _faults(field, stored)
+            faults |= _faults(field, stored)
             if field.kind == Kind.NUMBER and stored == "VARCHAR" and "currency" in values:
                 marked = numbers.currency_in(_cell(field))
         if marked:
@@ -64,12 +67,17 @@ class Parser:
         if source is SPEND:
             names = "[channel, campaign]"
             summary = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
-            faults.insert(0, f"WHEN list_bool_or([{summary} FOR name IN {names}]) THEN 'totals'")
+            faults = {f"list_bool_or([{summary} FOR name IN {names}])": "'totals'"} | faults
+        if "end" in values:
+            faults['"end" <= start'] = "'end is not after start'"
         if source is TOUCHPOINTS:
-            faults.append(f"WHEN channel IS NULL AND NOT {CONVERTS} THEN 'channel is empty'")
+            faults[f"channel IS NULL AND NOT {CONVERTS}"] = "'channel is empty'"
+        reasons = " ".join(
+            f"WHEN {condition} THEN {reason}" for condition, reason in faults.items()
+        )
         parsed = ", ".join(f"{value} AS {sql.name(name)}" for name, value in values.items())
         return f"""SELECT {", ".join(map(sql.name, values))}, _line,
-                CASE {" ".join(faults)} END AS _fault
+                CASE {reasons} END AS _fault, {" OR ".join(faults)} AS _faulty
             FROM (SELECT *, {parsed} FROM {cells})"""
 
     def _value(self, cells: str, field: Column, stored: str) -> str:
@@ -108,7 +116,7 @@ class Parser:
         if stored == "VARCHAR":
             return times.from_text(self.db, cells, cell, field.name, zone, self.layout.date_format)
         if stored.endswith(("TIME ZONE", "TZ_NS")):
-            return sql.instant(f"epoch_us({cell})")
+            return f"{cell}::TIMESTAMPTZ"
         if stored.startswith(("TIMESTAMP", "DATE")):
             return times.from_local(cell, zone)
         return times.from_number(cell, zone)
@@ -146,7 +154,8 @@ def _given(field: Column, stored: str) -> str:
     return f"CASE WHEN NOT {blank} THEN {trimmed} END"
 
 
-def _faults(field: Column, stored: str) -> list[str]:
+def _faults(field: Column, stored: str) -> dict[str, str]:
+    """SQL for each way in which the field can be unusable, and for what to say of it."""
     cell, value = _cell(field), sql.name(field.name)
     faults = {f"{cell} IS NULL": f"'{field.name} is empty'"} if field.required else {}
 
@@ -173,4 +182,4 @@ def _faults(field: Column, stored: str) -> list[str]:
                 f"{value} NOT BETWEEN {field.low} AND {field.high}",
                 f"is not between {field.low:g} and {field.high:g}",
             )
-    return [f"WHEN {condition} THEN {reason}" for condition, reason in faults.items()]
+    return faults

@@ -30,7 +30,7 @@ class Staging:
 
     def add(self, table: Table, rows: pa.Table) -> None:
         path = self.folder / f"{table.name}-{uuid.uuid4().hex}.parquet"
-        pq.write_table(rows.select(table.names).cast(table.schema), path)
+        pq.write_table(table.conform(rows), path)
 
     def view(self, db: sql.Connection, table: Table) -> str:
         if not (files := sorted(self.folder.glob(f"{table.name}-*.parquet"))):

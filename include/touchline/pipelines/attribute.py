@@ -1,25 +1,32 @@
 """Attribution of one log, with no workspace."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, get_args
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from touchline import sql
+from touchline import clock, sql
 from touchline.attribution import roi
 from touchline.attribution.credit import Claims
+from touchline.attribution.experiments import Experiments
+from touchline.attribution.history import History
 from touchline.attribution.journeys import JourneyRule
-from touchline.attribution.log import ALL_TIME, Log, conversions_among
-from touchline.attribution.models import make_model
+from touchline.attribution.log import ALL_TIME, Log
+from touchline.attribution.models import any_fitted, make_model
+from touchline.attribution.outcome import Outcome, gather
+from touchline.attribution.path_table import path_events
 from touchline.errors import InputError, unknown
-from touchline.pipelines.given import read_given
-from touchline.settings import Layout, Settings
-from touchline.tables import SOURCES, results
+from touchline.pipelines.given import open_given
+from touchline.pipelines.options import chosen_layouts, chosen_settings, present
+from touchline.settings import Attribution
+from touchline.tables import results
 from touchline.tables.results import Grain
-from touchline.workspace import read_settings
+from touchline.tables.schema import Table
+
+log = logging.getLogger(__name__)
 
 
 def attribute(
@@ -31,7 +38,14 @@ def attribute(
     view_lookback_days: float | None = None,
     identities: Any = None,
     spend: Any = None,
+    holdouts: Any = None,
+    lift_tests: Any = None,
+    activity: Any = None,
     by: Grain = "channel",
+    normalize: Literal["conversion", "global"] = "conversion",
+    intervals: bool = False,
+    seed: int | None = None,
+    table: str | None = None,
     columns: Mapping[str, str] | None = None,
     timezone: str | None = None,
     date_format: str | None = None,
@@ -43,15 +57,23 @@ def attribute(
     """Credit each conversion to the channels that earned it.
 
     Args:
-        touches: The touchpoints. Each input is a file, a folder, a pandas frame, an Arrow table,
-            or a list of them.
+        touches: The touchpoints, or a table of paths. Each input is a file, a folder, a pandas
+            frame, an Arrow table, or a list of them.
         conversions: By default, the rows of `touches` with a true `conversion` or a `value`.
-        models: Such as `last_touch` or `linear`.
+        models: Such as `last_touch`, `markov_2` or `incremental`.
         lookback_days: How long a touch counts; 30 by default.
         view_lookback_days: The same for views.
         identities: Links from anonymous ids to users.
         spend: Adds cost, roi and cpa, over the days that `touches` spans.
+        holdouts: Randomised tests, to which `incremental` is calibrated.
+        lift_tests: Other tests' results, likewise.
+        activity: Lists people who may never be touched.
         by: One row for each `channel`, `campaign` or `conversion`.
+        normalize: `global` divides all conversions by a path model's weights, as
+            ChannelAttribution does, rather than each one among its own channels.
+        intervals: Adds 90% intervals, by resampling users.
+        seed: Of the intervals and of `bagged_logistic`; 0 by default.
+        table: Return what the models learned in place of credit, such as `transitions`.
         columns: Our column names, and yours. `conversions.timestamp` names one input's alone.
         timezone: Of times that name none; UTC by default.
         date_format: Such as `%d/%m/%Y`, where the file does not settle it.
@@ -63,116 +85,125 @@ def attribute(
     Raises:
         InputError: The input or an argument cannot be used. The message says why.
     """
-    if by not in get_args(Grain):
-        raise unknown("value of `by`", by, get_args(Grain))
-    if spend is not None and by == "conversion":
-        raise InputError("Spend is set against channels or campaigns, not single conversions.")
-    chosen = _settings(
+    shape = _shape(by, table, normalize, intervals, spend is not None)
+    named = [models] if isinstance(models, str) else models
+    chosen = chosen_settings(
         settings,
-        general=_set(timezone=timezone, max_bad_share=max_bad_share),
-        attribution=_set(
-            models=[models] if isinstance(models, str) else models,
+        present(timezone=timezone, max_bad_share=max_bad_share),
+        present(
+            models=named,
             lookback_days=lookback_days,
             view_lookback_days=view_lookback_days,
+            seed=seed,
         ),
     )
-    made = {name: make_model(name, chosen.attribution) for name in chosen.attribution.models}
-    inputs = _set(touchpoints=touches, conversions=conversions, identities=identities, spend=spend)
-    reading = _set(
+    fitted = any_fitted(chosen.attribution.models, chosen.attribution)
+    reading = present(
         date_format=date_format, decimal=decimal, encoding=encoding, max_bad_share=max_bad_share
     )
+    others = present(
+        conversions=conversions,
+        identities=identities,
+        spend=spend,
+        holdouts=holdouts,
+        lift_tests=lift_tests,
+        activity=activity,
+    )
     with sql.connect() as db:
-        log = _open_log(db, inputs, _layouts(chosen, columns or {}, reading), chosen)
-        rule = JourneyRule(log.events(*ALL_TIME), chosen)
-        parts = [
-            claims.credit(model).by(by, model=name)
-            for claims in Claims.between(rule, *ALL_TIME)
-            for name, model in made.items()
+        source = open_given(
+            db, touches, others, chosen_layouts(chosen, columns or {}, reading), chosen
+        )
+        if isinstance(source, Log):
+            events, names = source.events(*ALL_TIME, everyone=fitted), chosen.attribution.models
+        else:
+            if intervals or by == "conversion":
+                raise InputError(
+                    "A table of paths has no users to resample, and no single conversions."
+                )
+            events, names = path_events(db, source, chosen), _timeless(chosen.attribution)
+        names = list(dict.fromkeys(names))
+        outcomes = [
+            Outcome.of(name, claims, history, pooled=normalize == "global")
+            for claims, history in _claims(JourneyRule(events, chosen), source, intervals)
+            for name in names
         ]
-        return _frame(log, parts, by)
+        for remark in dict.fromkeys(remark for each in outcomes for remark in each.remarks()):
+            log.warning(remark)
+        rows = sql.register(db, gather(outcomes, shape).drop_columns("date"))
+        if isinstance(source, Log) and source.spend:
+            keys = [name for name in ("channel", "campaign") if name in shape.names]
+            rows = f"({_with_returns(source, rows, keys)})"
+        return _frame(db, rows, shape, names, intervals)
 
 
-def _set(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def _shape(by: Grain, table: str | None, normalize: str, intervals: bool, spend: bool) -> Table:
+    """The table to return, if the options fit together."""
+    details = {detail.name: detail for detail in results.DETAILS}
+    if by not in get_args(Grain):
+        raise unknown("value of `by`", by, get_args(Grain))
+    if normalize not in ("conversion", "global"):
+        raise unknown("value of `normalize`", normalize, ["conversion", "global"])
+    if table and table not in details:
+        raise unknown("table", table, details)
+    shape = details[table] if table else results.CREDIT_BY[by]
+    if (intervals or normalize == "global") and shape is not results.CHANNEL_CREDIT:
+        raise InputError("Intervals and global normalising are for credit by channel.")
+    if spend and (table or by == "conversion"):
+        raise InputError("Spend is set against credit by channel or by campaign.")
+    return shape
 
 
-def _settings(base: Any, general: dict[str, Any], attribution: dict[str, Any]) -> Settings:
-    if isinstance(base, str | os.PathLike):
-        base = read_settings(Path(base)).model_dump(exclude_unset=True)
-    merged = {**(base or {}), **general}
-    merged["attribution"] = {**merged.get("attribution", {}), **attribution}
-    return Settings.parse(merged, "the options")
+def _timeless(rules: Attribution) -> list[str]:
+    """The models for a table of paths. Only the default ones are left out without a word."""
+    timed = [name for name in rules.models if make_model(name, rules).needs_times]
+    if timed and "models" in rules.model_fields_set:
+        raise InputError(
+            f"{timed[0]} needs the time of each touch, which a table of paths lacks. "
+            "Give the raw log, or choose a model such as markov or shapley."
+        )
+    return [name for name in rules.models if name not in timed]
 
 
-def _layouts(
-    settings: Settings, columns: Mapping[str, str], options: dict[str, Any]
-) -> dict[str, Layout]:
-    known = {name: None for source in SOURCES.values() for name in source.names}
-    known |= {f"{s.name}.{name}": None for s in SOURCES.values() for name in s.names}
-    if strange := columns.keys() - known.keys():
-        raise unknown("column", min(strange), (name for name in known if "." not in name))
-    folders = {str(name): folder for name, folder in settings.sources.items()}
-    layouts = {}
-    for name, source in SOURCES.items():
-        layout = folders.get(name, Layout()).model_dump(exclude={"until"}) | options
-        for field in source.names:
-            if theirs := columns.get(f"{name}.{field}") or columns.get(field):
-                layout["columns"][field] = theirs
-        layouts[name] = settings.completed(Layout.parse(layout, "the options"))
-    return layouts
+def _claims(
+    rule: JourneyRule, source: Log | str, intervals: bool
+) -> Iterator[tuple[Claims, History]]:
+    """Each type's conversions, and the whole log to learn from."""
+    every = list(Claims.between(rule, *ALL_TIME))
+    if not every:
+        return
+    times = [rows.time for rows in (rule.events.touches, rule.events.conversions) if len(rows.time)]
+    start, end = int(min(map(np.min, times))), int(max(map(np.max, times))) + 1
+    # A test that outlasts the log by a night, as one dated in days does, is over all the same.
+    closing = end + clock.MICROS_PER_DAY
+    tests = Experiments(source, start, closing) if isinstance(source, Log) else None
+    for claims in every:
+        known = tests.known_at(closing, claims.type_name, len(every) == 1) if tests else []
+        yield claims, History(rule, claims.type, start, end, known, intervals)
 
 
-def _open_log(
-    db: sql.Connection, inputs: dict[str, Any], layouts: dict[str, Layout], settings: Settings
-) -> Log:
-    if "touchpoints" not in inputs:
-        raise InputError("Give the touches as a path, a pandas frame or an Arrow table.")
-    # One mapping serves every input, so a mapped column need only be in one of them.
-    mapped = {field: title for name in inputs for field, title in layouts[name].columns.items()}
-    excused = mapped if len(inputs) > 1 else {}
-    read = {n: read_given(db, inputs[n], SOURCES[n], layouts[n], excused) for n in inputs}
-    if missing := mapped.keys() - {field for given in read.values() for field in given.fields}:
-        raise InputError(f"No input has a column {mapped[min(missing)]!r} for {min(missing)}.")
-    touches, rows = read["touchpoints"], {name: given.rows for name, given in read.items()}
-    if "conversions" not in rows:
-        if not touches.fields & {"conversion", "value"}:
-            raise InputError(
-                "The log has no `conversion` or `value` column. Map yours with "
-                "--column value=NAME, or give the conversions with --conversions FILE."
-            )
-        rows["conversions"] = conversions_among(db, touches.converting, touches.rows)
-    return Log(db, settings, touch_fields=touches.fields, **rows)
-
-
-def _frame(log: Log, parts: list[pa.Table], by: Grain) -> pd.DataFrame:
-    db, shape, models = log.db, results.CREDIT_BY[by], log.settings.attribution.models
-    empty = shape.schema.empty_table().drop_columns("date")
-    credit = sql.register(db, pa.concat_tables(parts or [empty]))
-    keys = [name for name in ("conversion_id", "channel", "campaign") if name in shape.names]
-    shown = [name for name in empty.column_names if name not in ("conversion_type", "refund")]
-    if by != "conversion":
-        shown.append("NULL::DOUBLE AS weight")
-    if log.spend:
-        credit = f"({_with_returns(log, credit, keys)})"
-        shown += ["cost", "roi", "cpa"]
-    shown += [name for name in ("conversion_type", "refund") if name in shape.names]
-    order = [*keys, "refund"] if by == "conversion" else ["round(conversions, 9) DESC", *keys]
-    frame: pd.DataFrame = sql.arrow(
+def _frame(
+    db: sql.Connection, rows: str, shape: Table, models: list[str], intervals: bool
+) -> pd.DataFrame:
+    hidden = [] if intervals else [column.name for column in results.INTERVALS]
+    shown = [name for name in sql.columns(db, rows) if name not in hidden]
+    order = [name for name in shape.key if name not in ("date", "model")]
+    if "conversions" in shown:
+        order.insert(0, "round(conversions, 9) DESC")
+    return sql.arrow(
         db,
-        f"""SELECT {", ".join(shown)} FROM {credit}
+        f"""SELECT {", ".join(shown)} FROM {rows}
         ORDER BY conversion_type, list_position({sql.texts(models)}, model), {", ".join(order)}""",
     ).to_pandas()
-    return frame
 
 
-def _with_returns(log: Log, credit: str, keys: Sequence[str]) -> str:
-    zone = log.settings.timezone
+def _with_returns(source: Log, credit: str, keys: Sequence[str]) -> str:
+    zone = source.settings.timezone
     first, last = (
-        f"(SELECT {sql.local_day(f'{end}(timestamp)', zone)} FROM {log.touchpoints})"
+        f"(SELECT {sql.local_day(f'{end}(timestamp)', zone)} FROM {source.touchpoints})"
         for end in ("min", "max")
     )
-    costs = sql.register(log.db, log.costs(f"date BETWEEN {first} AND {last}"))
-    models = sql.texts(dict.fromkeys(log.settings.attribution.models))
+    costs = sql.register(source.db, source.costs(f"date BETWEEN {first} AND {last}"))
+    models = sql.texts(dict.fromkeys(source.settings.attribution.models))
     scopes = f"""(
         FROM (SELECT DISTINCT date FROM {costs}), (SELECT unnest({models}) AS model), (
             SELECT unnest(coalesce(list(DISTINCT conversion_type), ['{results.DEFAULT_TYPE}']))

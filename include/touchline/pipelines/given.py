@@ -2,16 +2,19 @@
 
 import logging
 import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from touchline import sql
-from touchline.errors import InputError
+from touchline.attribution.log import Log, conversions_among
+from touchline.errors import InputError, MissingColumnsError
 from touchline.ingest import inbox, reader, repeats
-from touchline.settings import Layout
-from touchline.tables.sources import CONVERTS, SPEND, Source
+from touchline.settings import Layout, Settings
+from touchline.tables import SOURCES
+from touchline.tables.sources import CONVERTS, LIFT_TESTS, PATHS, SPEND, TOUCHPOINTS, Source
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +26,51 @@ class Given:
     fields: set[str]
 
 
-def read_given(
+def open_given(
+    db: sql.Connection,
+    touches: Any,
+    others: dict[str, Any],
+    layouts: dict[str, Layout],
+    settings: Settings,
+) -> Log | str:
+    """A log, or the relation of a table of paths."""
+    # One mapping serves every input, so a mapped column need only be in one of them.
+    names = [TOUCHPOINTS.name, *others]
+    mapped = {field: title for name in names for field, title in layouts[name].columns.items()}
+    excused = mapped if others else {}
+    try:
+        touched = _read_all(db, touches, TOUCHPOINTS, layouts[TOUCHPOINTS.name], excused)
+    except MissingColumnsError as not_a_log:
+        try:
+            paths = _read_all(db, touches, PATHS, layouts[PATHS.name], ())
+        except MissingColumnsError as not_paths:
+            raise (
+                not_paths if re.search(r"(?i)has:.*\bpath\b", str(not_paths)) else not_a_log
+            ) from None
+        if others:
+            raise InputError(f"A table of paths cannot be joined with {min(others)}.") from None
+        return paths.rows
+    read = {n: _read_all(db, given, SOURCES[n], layouts[n], excused) for n, given in others.items()}
+    if missing := mapped.keys() - touched.fields.union(*(given.fields for given in read.values())):
+        raise InputError(f"No input has a column {mapped[min(missing)]!r} for {min(missing)}.")
+    rows = {name: given.rows for name, given in read.items()}
+    if "conversions" not in rows:
+        if not touched.fields & {"conversion", "value"}:
+            raise InputError(
+                "The log has no `conversion` or `value` column. Map yours with "
+                "--column value=NAME, or give the conversions with --conversions FILE."
+            )
+        rows["conversions"] = conversions_among(db, touched.converting, touched.rows)
+    return Log(db, settings, touched.rows, touched.fields, **rows)
+
+
+def _read_all(
     db: sql.Connection, given: Any, source: Source, layout: Layout, excused: Collection[str]
 ) -> Given:
     """A frame, a file, a folder or a list of them, oldest first, with repeats settled."""
     readings = [_read(db, part, source, layout, excused) for part in _parts(given, source)]
     fields = {field for reading in readings for field in reading.fields}
-    if len(readings) == 1 and source.id not in fields and source is not SPEND:
+    if len(readings) == 1 and source.id not in fields and source not in (SPEND, LIFT_TESTS):
         return Given(readings[0].rows, readings[0].converting, fields)
     every = " UNION ALL ".join(
         f"SELECT *, _line AS line, '' AS feed, '' AS file, {n} AS recency FROM {reading.rows}"
@@ -67,7 +108,8 @@ def _read(
     try:
         reading = reader.read(db, part, source, layout, excused)
     except (InputError, OSError) as error:
-        raise InputError(f"{name}: {error}") from None
+        kind = type(error) if isinstance(error, InputError) else InputError
+        raise kind(f"{name}: {error}") from None
     if complaint := reading.complaint(layout.max_bad_share or 0):
         raise InputError(f"{name}: {complaint}")
     if not reading.good_rows and not reading.bad:

@@ -89,9 +89,12 @@ def _stale(
     with sql.connect() as db:
         try:
             log = Snapshot.take(lake, manifest).log(db, lake, settings)
-            for inputs in load_days(log, suspects):
-                if inputs.digest() != suspects[inputs.day].input_digest:
+            for inputs in load_days(log, {day: entry.models for day, entry in suspects.items()}):
+                now, then = inputs.digest().split(), suspects[inputs.day].input_digest.split()
+                if now[0] != then[0]:
                     stale[inputs.day] = "late rows or new identity links change it"
+                elif now != then:
+                    stale[inputs.day] = "late data changes only what its models learn from"
         except InputError as error:
             stale |= dict.fromkeys(suspects, f"new data may change it. {error}")
     return stale

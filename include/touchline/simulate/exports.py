@@ -58,13 +58,18 @@ def as_logs(world: World, start: datetime, seed: int = 0) -> dict[str, pd.DataFr
     )
     truth = world.truth().join(orders[["conversion_id", "timestamp", "value"]], on="conversion")
     truth["value"] *= truth["credit"]
-    return {
+    logs = {
         "touchpoints": touchpoints,
         "conversions": orders,
         "identities": identities,
         "spend": spend[spend["cost"] > 0],
         "truth": truth[["conversion_id", "timestamp", "channel", "credit", "value"]],
     }
+    if world.holdouts is not None:
+        members = stamped(world.holdouts.assign(time=0)).rename(columns={"timestamp": "start"})
+        end = orders["timestamp"].max() + pd.Timedelta(seconds=1)
+        logs["holdouts"] = members.join(world.holdouts[["channel", "held_out"]]).assign(end=end)
+    return logs
 
 
 def simulate(workspace: Workspace, market: str, users: int, days: int, seed: int) -> None:

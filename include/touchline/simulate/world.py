@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from touchline.tables.sources import BASELINE
 
@@ -25,6 +25,7 @@ class World:
     channels: list[Channel]
     touches: pd.DataFrame  # user, time, channel
     conversions: pd.DataFrame  # user, time, cause, helper: a second cause, which earns half
+    holdouts: pd.DataFrame | None = None  # user, channel, held_out: a test over the whole time
 
     def truth(self) -> pd.DataFrame:
         """conversion (a row number), channel and credit."""
@@ -51,6 +52,10 @@ class Population:
             )
             for c in channels
         ]
+
+    def inclination(self) -> NDArray[np.float64]:
+        """Each user's readiness to buy, about 1 on average, and greater for active ones."""
+        return np.sqrt(self.activity) * self.random.gamma(2, 1 / 2, self.users)
 
     def arrivals(self, monthly: ArrayLike) -> pd.DataFrame:
         """Events at random times, at each user's rate for 30 days."""

@@ -9,7 +9,9 @@ DEFAULT_TYPE = "conversion"
 
 DATE = Column("date", Kind.DATE, "The local day of the conversion or refund.")
 MODEL = Column("model", Kind.TEXT, "The attribution model.")
-CHANNEL = Column("channel", Kind.TEXT, "After the channel rules; or `(unattributed)`.")
+CHANNEL = Column(
+    "channel", Kind.TEXT, "After the channel rules; or `(unattributed)`, `(baseline)`."
+)
 CAMPAIGN = Column("campaign", Kind.TEXT, f"`{NO_CAMPAIGN}` where there is none.")
 TYPE = Column("conversion_type", Kind.TEXT, f"`{DEFAULT_TYPE}` where the log names none.")
 CONVERSIONS = Column("conversions", Kind.NUMBER, "The sum of credit.", low=0)
@@ -21,8 +23,24 @@ RETURNS = (
 )
 
 
+INTERVALS = (
+    Column("low", Kind.NUMBER, "Of a 90% interval for `conversions`.", low=0).optional(),
+    Column("high", Kind.NUMBER, "Its other end. Bounds do not add up over days.").optional(),
+    Column("value_low", Kind.NUMBER, "The same, for `value`.").optional(),
+    Column("value_high", Kind.NUMBER, "Its other end.").optional(),
+)
+WEIGHT = Column("weight", Kind.NUMBER, "A data-driven model's own figure.").optional()
+EVIDENCE = Column("evidence", Kind.TEXT, "`test`, `observation` or `visits`.").optional()
+DAYS = Column("days", Kind.NUMBER, "Since the touch.", low=0)
+
+
+def _share(name: str, about: str) -> Column:
+    return Column(name, Kind.NUMBER, about, low=0, high=1 + 1e-9)
+
+
 def _daily(name: str, about: str, *columns: Column) -> Table:
-    key = tuple(column.name for column in (DATE, MODEL, *columns) if column.kind != Kind.NUMBER)
+    labels = [c for c in columns if c is DAYS or (c.required and c.kind != Kind.NUMBER)]
+    key = tuple(column.name for column in (DATE, MODEL, *labels))
     return Table(name, about, (DATE, MODEL, *columns), key, partition="date")
 
 
@@ -32,12 +50,22 @@ CONVERSION_CREDIT = _daily(
     Column("conversion_id", Kind.ID, "Made up where the log has none. A refund has its order's."),
     CHANNEL,
     CAMPAIGN,
-    Column("credit", Kind.NUMBER, "The share; 0 in a refund's rows.", low=0, high=1 + 1e-9),
+    _share("credit", "The share; 0 in a refund's rows."),
     VALUE,
     TYPE,
     Column("refund", Kind.FLAG, "Whether the row takes value back."),
 )
-CHANNEL_CREDIT = _daily("channel_credit", "Credit by channel.", CHANNEL, CONVERSIONS, VALUE, TYPE)
+CHANNEL_CREDIT = _daily(
+    "channel_credit",
+    "Credit by channel.",
+    CHANNEL,
+    CONVERSIONS,
+    VALUE,
+    WEIGHT,
+    *INTERVALS,
+    EVIDENCE,
+    TYPE,
+)
 CAMPAIGN_CREDIT = _daily(
     "campaign_credit", "Credit by campaign.", CHANNEL, CAMPAIGN, CONVERSIONS, VALUE, TYPE
 )
@@ -55,6 +83,60 @@ CAMPAIGN_ROI = _daily(
     TYPE,
 )
 
+CREDIT_DRAWS = _daily(
+    "credit_draws",
+    "Credit under each resampling of users. A draw's figures add up over days.",
+    CHANNEL,
+    Column("draw", Kind.INTEGER, "The draw's number."),
+    CONVERSIONS,
+    VALUE,
+    TYPE,
+)
+
+TRANSITIONS = _daily(
+    "transitions",
+    "A Markov model's chain.",
+    Column("from_state", Kind.TEXT, "A run of channels, or `(start)`."),
+    Column("to_state", Kind.TEXT, "A run of channels, `(conversion)` or `(null)`."),
+    Column("journeys", Kind.NUMBER, "How often the move was made.", low=0),
+    _share("probability", "Of all moves from the state."),
+    TYPE,
+)
+STAGE_EFFECTS = _daily(
+    "stage_effects",
+    "What `funnel` learned.",
+    CHANNEL,
+    Column("stage", Kind.TEXT, "`dormant`, `aware` or `considering`."),
+    _share("effect", "The chance that a touch moves a person on from the stage."),
+    TYPE,
+)
+CHANNEL_EFFECTS = _daily(
+    "channel_effects",
+    "What `incremental` learned.",
+    CHANNEL,
+    Column("effect", Kind.NUMBER, "Conversions caused by the average touch.", low=0),
+    Column("median_delay_days", Kind.NUMBER, "Until half of the effect has come.").optional(),
+    _share("repeat_factor", "What each repeat within 7 days leaves of the effect.").optional(),
+    _share("test_weight", "How far tests count against observation.").optional(),
+    TYPE,
+)
+DELAY_CURVES = _daily(
+    "delay_curves",
+    "When each channel's effect comes, by `incremental`.",
+    CHANNEL,
+    DAYS,
+    _share("arrived", "The share of the effect that has come by then."),
+    TYPE,
+)
+MODEL_METRICS = _daily(
+    "model_metrics",
+    "Figures about a model as a whole.",
+    Column("metric", Kind.TEXT, "`order`, `a_metric` or `v_metric`."),
+    Column("figure", Kind.NUMBER, "Its value."),
+    TYPE,
+)
+DETAILS = (TRANSITIONS, STAGE_EFFECTS, CHANNEL_EFFECTS, DELAY_CURVES, MODEL_METRICS)
+
 Grain = Literal["channel", "campaign", "conversion"]
 CREDIT_BY: dict[Grain, Table] = {
     "channel": CHANNEL_CREDIT,
@@ -62,4 +144,4 @@ CREDIT_BY: dict[Grain, Table] = {
     "conversion": CONVERSION_CREDIT,
 }
 ROI_BY: dict[Grain, Table] = {"channel": CHANNEL_ROI, "campaign": CAMPAIGN_ROI}
-RESULTS = (*CREDIT_BY.values(), *ROI_BY.values())
+RESULTS = (*CREDIT_BY.values(), *ROI_BY.values(), CREDIT_DRAWS, *DETAILS)

@@ -61,6 +61,14 @@ class Table:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def conform(self, rows: pa.Table) -> pa.Table:
+        """The rows with just this table's columns and types; null in any that they lack."""
+        columns = [
+            rows[f.name] if f.name in rows.column_names else pa.nulls(len(rows))
+            for f in self.schema
+        ]
+        return pa.table(columns, self.names).cast(self.schema)
+
     @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema([(column.name, ARROW_TYPES[column.kind]) for column in self.columns])

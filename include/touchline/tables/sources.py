@@ -131,4 +131,46 @@ SPEND = Source(
     time="date",
 )
 
-SOURCES = {source.name: source for source in (TOUCHPOINTS, CONVERSIONS, IDENTITIES, SPEND)}
+TEST_PERIOD = (
+    Column("start", Kind.INSTANT, "When the test began."),
+    Column("end", Kind.INSTANT, "When it was over; this instant does not count."),
+)
+
+HOLDOUTS = Source(
+    "holdouts",
+    "One row for each user in a randomised test of a channel, in either arm.",
+    (USER, CHANNEL, Column("held_out", Kind.FLAG, "Whether the ads were withheld."), *TEST_PERIOD),
+)
+
+LIFT_TESTS = Source(
+    "lift_tests",
+    "One row for each result of a platform's or a geographic test.",
+    (
+        CHANNEL,
+        *TEST_PERIOD,
+        Column("incremental_conversions", Kind.NUMBER, "All that the channel caused meanwhile."),
+        Column("standard_error", Kind.NUMBER, "Of that figure.", low=0),
+        CONVERSION_TYPE,
+    ),
+)
+
+ACTIVITY = Source(
+    "activity", "One row for any use of the product.", (USER, TIMESTAMP), time="timestamp"
+)
+
+SOURCES = {
+    source.name: source
+    for source in (TOUCHPOINTS, CONVERSIONS, IDENTITIES, SPEND, HOLDOUTS, LIFT_TESTS, ACTIVITY)
+}
+
+# Only `attribute` reads this, in place of touchpoints.
+PATHS = Source(
+    "paths",
+    "One row for each path.",
+    (
+        Column("path", Kind.TEXT, "Channels, joined by `>`."),
+        Column("total_conversions", Kind.NUMBER, "Journeys that converted.", low=0),
+        Column("total_conversion_value", Kind.NUMBER, "Their value.", low=0).optional(),
+        Column("total_null", Kind.NUMBER, "Journeys that did not.", low=0).optional(),
+    ),
+)

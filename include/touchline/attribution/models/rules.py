@@ -49,6 +49,10 @@ class Position(Rule):
 class TimeDecay(Rule):
     half_life_days: float = 7
 
+    @property
+    def needs_times(self) -> bool:
+        return True
+
     def weights(self, journeys: Journeys) -> Floats:
         return _decayed(np.ones(len(journeys.touch)), journeys, self.half_life_days)
 
@@ -58,6 +62,10 @@ class CustomWeights(Rule):
     """The product of the advertiser's weights for channel, touch type, position and age."""
 
     rules: Custom
+
+    @property
+    def needs_times(self) -> bool:
+        return self.rules.half_life_days is not None
 
     def weights(self, journeys: Journeys) -> Floats:
         touches, position = journeys.touches, self.rules.positions

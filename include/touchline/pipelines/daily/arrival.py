@@ -7,7 +7,9 @@ from touchline import clock
 from touchline.ingest.inbox import Feeds
 from touchline.pipelines.intake import FileRecord, Manifest
 from touchline.settings import Settings
-from touchline.tables import SOURCES
+
+# The other sources only refine a result, which is restated when they come.
+AWAITED = ("touchpoints", "conversions", "spend")
 
 
 def awaited(
@@ -31,7 +33,7 @@ def awaited(
     missing: dict[str, str | None] = {}
     for name, records in files.items():
         feed = feeds[name]
-        if SOURCES[feed.source].time and day <= (feed.until or day):
+        if feed.source in AWAITED and day <= (feed.until or day):
             zone = feed.timezone if feed.source == "spend" and feed.timezone else settings.timezone
             missing[name] = _missing(day, zone, records, feed.files)
     return missing | {name: f"{file} is still being written" for name, file in unfinished}

@@ -8,7 +8,7 @@ import pandas as pd
 from touchline import clock, sql
 from touchline.ingest.inbox import Feeds
 from touchline.pipelines.daily import volumes
-from touchline.pipelines.daily.arrival import awaited
+from touchline.pipelines.daily.arrival import AWAITED, awaited
 from touchline.pipelines.daily.audit import Audit
 from touchline.pipelines.daily.plan import Plan
 from touchline.pipelines.intake import Manifest
@@ -32,7 +32,7 @@ def check_inputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> 
             if _check_schema(audit, source):
                 rows = plan.snapshot.view(db, audit.lake, name)
                 _check_rows(audit, db, source, rows)
-                if source.time:
+                if name in AWAITED:
                     _check_volume(audit, db, source, rows, manifest)
     return audit.conclude()
 
@@ -112,8 +112,8 @@ def _check_schema(audit: Audit, source: Source) -> bool:
 
 def _check_rows(audit: Audit, db: sql.Connection, source: Source, rows: str) -> None:
     zone, days = audit.plan.settings.timezone, f"{sql.texts(audit.days)}::DATE[]"
-    if source.id:
-        key = ["date", "identity"]
+    if source.time == "timestamp":
+        key = ["date", "identity"] if source.id else []
         batch = f"""SELECT *, {sql.local_day("timestamp", zone)} AS date,
                 {source.identity} AS identity
             FROM {rows} WHERE {sql.during("timestamp", audit.days[0], audit.days[-1], zone)}"""

@@ -8,7 +8,7 @@ from datetime import date
 from pydantic import BaseModel
 
 from touchline import clock
-from touchline.attribution.models import make_model
+from touchline.attribution.models import any_fitted
 from touchline.errors import InputError
 from touchline.lake import Lake
 from touchline.pipelines.daily.ledger import BlockedError, Ledger
@@ -53,8 +53,7 @@ class Plan(BaseModel):
 
 def check_request(workspace: Workspace, days: Sequence[date], models: Sequence[str]) -> None:
     settings = workspace.settings
-    for name in models or settings.attribution.models:
-        make_model(name, settings.attribution)
+    any_fitted(models or settings.attribution.models, settings.attribution)
     if min(days).year < 1990:
         raise InputError(f"{min(days)} is before 1990, and no row can be that old.")
     if max(days) >= clock.local_day(clock.now(), settings.timezone):

@@ -95,7 +95,7 @@ class Delivery:
             utc_date = f", {sql.local_day('timestamp', 'UTC')}" if source.table.partition else ""
             db.execute(
                 f"""INSERT INTO incoming_{source.name}
-                SELECT {", ".join(source.names)}, {record.delivery}, _line {utc_date}
+                SELECT {", ".join(map(sql.name, source.names))}, {record.delivery}, _line {utc_date}
                 FROM {reading.rows}"""
             )
         return record, reading.bad

@@ -1,0 +1,105 @@
+"""Journeys without their times, compressed: distinct paths, and distinct sets of channels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from touchline.attribution import arrays
+from touchline.attribution.arrays import Floats, Ints
+from touchline.attribution.resampling import Draw, Tally
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Journeys' channels laid end to end, none of them empty."""
+
+    channel: Ints
+    start: Ints
+    count: Floats | None  # how many journeys each stands for, if not one
+    group: Ints | None
+
+
+@dataclass(frozen=True)
+class Paths:
+    channels: list[str]
+    channel: Ints  # each step's
+    owner: Ints  # each step's path
+    converted: Tally
+    unconverted: Tally
+
+    def __len__(self) -> int:
+        return len(self.converted.total)
+
+    @classmethod
+    def of(cls, converting: Runs, others: Runs, channels: list[str]) -> Self:
+        channel = np.concatenate([converting.channel, others.channel])
+        start = np.concatenate([converting.start, others.start + len(converting.channel)])
+        length = np.diff(start, append=len(channel))
+        path, distinct = pd.factorize(_hashes(channel, start, length))
+        example = np.empty(len(distinct), np.int64)
+        example[path] = np.arange(len(path))
+        step, owner = arrays.spread(start[example], start[example] + length[example])
+        converted, unconverted = (
+            Tally(part, len(distinct), runs.count, runs.group)
+            for part, runs in zip(
+                np.split(path, [len(converting.start)]), (converting, others), strict=True
+            )
+        )
+        # Channels go in an order that owes nothing to their names, and absent ones are left out.
+        channel = channel[step]
+        seen = [
+            arrays.totals(channel, tally.total[owner], len(channels))
+            for tally in (converted, unconverted)
+        ]
+        order = np.lexsort(seen)[::-1]
+        present = [channels[code] for code in order if seen[0][code] or seen[1][code]]
+        return cls(present, np.argsort(order)[channel], owner, converted, unconverted)
+
+    @cached_property
+    def sets(self) -> "ChannelSets":
+        shape = (len(self), len(self.channels))
+        holds = sparse.csr_array(
+            (np.ones(len(self.owner), bool), (self.owner, self.channel)), shape
+        )
+        codes = arrays.mix(np.arange(len(self.channels)))
+        hashes = np.add.reduceat(codes[holds.indices], holds.indptr[:-1])
+        _, example, of_path = np.unique(hashes, return_index=True, return_inverse=True)
+        return ChannelSets(self, holds[example].astype(float), of_path)
+
+
+@dataclass(frozen=True)
+class ChannelSets:
+    paths: Paths
+    holds: sparse.csr_array  # sets by channels, 0 or 1
+    of_path: Ints
+
+    def counts(self, draw: Draw | None) -> tuple[Floats, Floats]:
+        """Each set's converted journeys, and all its journeys."""
+        converted, unconverted = (
+            arrays.totals(self.of_path, tally.under(draw), self.holds.shape[0])
+            for tally in (self.paths.converted, self.paths.unconverted)
+        )
+        return converted, converted + unconverted
+
+    @cached_property
+    def with_intercept(self) -> sparse.csr_array:
+        return sparse.hstack([np.ones((self.holds.shape[0], 1)), self.holds], "csr")
+
+
+def _hashes(channel: Ints, start: Ints, length: Ints) -> Ints:
+    """Equal for equal paths; two others collide about once in 2**64. Eight bytes go at a time."""
+    size, padded = channel.itemsize, np.append(channel + 1, np.zeros(8, channel.dtype))
+    words = np.ndarray(len(channel), "<u8", padded, strides=size)
+    masks = np.array([2 ** (8 * size * steps) - 1 for steps in range(8 // size + 1)], np.uint64)
+    hashes = words[start] & masks.take(length, mode="clip")
+    longer, done = np.flatnonzero(length > 8 // size), 8 // size
+    while len(longer):
+        word = words[start[longer] + done] & masks.take(length[longer] - done, mode="clip")
+        hashes[longer] = arrays.mix(hashes[longer], word)
+        done += 8 // size
+        longer = longer[length[longer] > done]
+    return hashes.view(np.int64)
