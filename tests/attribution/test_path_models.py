@@ -223,3 +223,9 @@ def test_a_path_table_from_a_file(tmp_path, cli, delimiter):
     assert credit(result.query("model == 'last_touch'"), "value") == {"a": 30.5, "b": 4}
     for model in ("time_decay", "funnel", "incremental"):
         assert f"{model} needs the time" in cli("attribute", path, "--model", model, status=2).err
+
+
+def test_a_path_with_value_but_no_conversions_is_a_bad_row():
+    table = paths([("a", 0, 3)]).assign(total_conversion_value=7)
+    with pytest.raises(touchline.InputError, match="has value but no conversions"):
+        touchline.attribute(table, models="markov")

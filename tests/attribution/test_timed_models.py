@@ -65,7 +65,8 @@ def test_it_learns_each_channels_delay_and_fatigue():
 
 
 @pytest.mark.parametrize(
-    "change", ["none", "dates only", "conversions begin late", "people listed"]
+    "change",
+    ["none", "dates only", "conversions begin late", "people listed", "listed as they buy"],
 )
 def test_absent_people_and_coarse_logs_do_not_bend_the_effect(change):
     logs = simple_market([Channel("works", 0.4, 0.1, 3), Channel("inert", 0.6, 0, 1)])
@@ -79,6 +80,11 @@ def test_absent_people_and_coarse_logs_do_not_bend_the_effect(change):
     if change == "people listed":
         options["activity"] = pd.DataFrame(
             {"user_id": [f"u{n}" for n in range(30_000)], "timestamp": START}
+        )
+    if change == "listed as they buy":
+        sessions = logs["conversions"][["user_id", "timestamp"]]
+        options["activity"] = sessions.assign(
+            timestamp=sessions["timestamp"] - pd.Timedelta(minutes=10)
         )
     found, true = incremental(logs, **options)["conversions"], credit(logs["truth"], "credit")
     assert found["works"] == pytest.approx(true["works"], rel=0.12)
@@ -140,9 +146,44 @@ def test_a_lift_test_counts_by_its_precision(channel, lift, error, weight):
     observed = incremental(logs).loc[channel, "conversions"]
     test = {"channel": channel, "start": START, "end": START + pd.Timedelta(days=60)}
     test |= {"incremental_conversions": lift, "standard_error": error or observed}
-    found = incremental(logs, lift_tests=pd.DataFrame([test]))["conversions"]
+    result = incremental(logs, lift_tests=pd.DataFrame([test]))
+    found = result["conversions"]
+    assert weight == 0.5 or result.loc[channel, "evidence"] == ("test" if weight else "weak test")
     assert found[channel] == pytest.approx(weight * lift + (1 - weight) * observed, rel=0.01)
     assert found.sum() == pytest.approx(len(logs["conversions"]))
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 50), (20, 32)])
+def test_a_lift_test_that_the_log_only_partly_covers_does_not_inflate_the_channel(first, last):
+    logs = simple_market([Channel("works", 0.6, 0.1, 3)])
+    begins, start, end = (START + pd.Timedelta(days=n) for n in (20, first, last))
+    caused = logs["truth"].query("channel == 'works'")["timestamp"]
+    test = {"channel": "works", "start": start, "end": end, "standard_error": 10}
+    test["incremental_conversions"] = caused.between(start, end).sum()
+    for name in ("touchpoints", "conversions"):
+        logs[name] = logs[name][logs[name]["timestamp"] >= begins]
+    found = incremental(logs, lift_tests=pd.DataFrame([test])).loc["works"]
+    assert found["evidence"] == "test"
+    assert found["conversions"] == pytest.approx((caused >= begins).sum(), rel=0.15)
+
+
+def test_a_slow_effect_is_flagged_and_found_with_a_longer_lookback():
+    logs = simple_market([Channel("slow", 0.5, 0.15, 15, 8)])
+    inputs = logs["touchpoints"], logs["conversions"]
+    short = fitted("incremental", *inputs, identities=logs["identities"], lookback_days=18)
+    assert any("raise lookback_days" in remark for remark in short.remarks())
+    found = incremental(logs, lookback_days=60).loc["slow", "conversions"]
+    assert found == pytest.approx(credit(logs["truth"], "credit")["slow"], rel=0.2)
+
+
+def test_orders_with_dates_alone_beside_timed_touches_are_refused():
+    logs = simple_market([Channel("quick", 1, 0.1, 0.1)], users=1000)
+    logs["conversions"]["timestamp"] = logs["conversions"]["timestamp"].dt.strftime("%Y-%m-%d")
+    with pytest.raises(touchline.InputError, match="Every conversion is at midnight"):
+        incremental(logs)
+    at_day_end = {"sources": {"conversions": {"select": {"timestamp": "timestamp || ' 23:59:59'"}}}}
+    found = incremental(logs, settings=at_day_end).loc["quick", "conversions"]
+    assert found == pytest.approx(credit(logs["truth"], "credit")["quick"], rel=0.25)
 
 
 DAYS = np.array([0.1, 1.0, 4.0])

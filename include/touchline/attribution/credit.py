@@ -81,7 +81,7 @@ class Claims:
     def credit(self, model: Model) -> "Credit":
         journeys = self.journeys
         share = model.credit(journeys)
-        earning, left = np.flatnonzero(share > 0), 1 - journeys.total(share)
+        earning, left = np.flatnonzero(share), 1 - journeys.total(share)
         rest = np.flatnonzero(left > ROUNDING)
         holder = len(self.channels) - 1 - (journeys.total() == 0)[rest]
         campaign = journeys.touches.campaign[journeys.touch[earning]]

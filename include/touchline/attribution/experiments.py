@@ -16,13 +16,14 @@ from touchline.attribution.resampling import Draw, Tally
 
 log = logging.getLogger(__name__)
 
+RUNNING_IN_MICROS = 7 * clock.MICROS_PER_DAY
+
 
 @dataclass(frozen=True)
 class Experiment:
     """The conversions that a test watched, and what it found."""
 
     channel: str
-    start: int
     journeys: Journeys
     group: Ints
     held_out: Ints  # each conversion's arm
@@ -41,7 +42,11 @@ class Experiment:
     def lift(self, draw: Draw | None) -> float:
         if self.arms:
             return float(self.contrast(draw).sum())
-        return self.reported + (draw.noise(self.start) * self.standard_error if draw else 0)
+        return self.reported + (draw.noise(self._figures) * self.standard_error if draw else 0)
+
+    @property
+    def _figures(self) -> int:
+        return int(arrays.mix([self.reported], [self.standard_error])[0])
 
     def fingerprint(self) -> int:
         found = arrays.mix(
@@ -127,33 +132,46 @@ class Experiments:
                 )
                 continue
             theirs = by_test.get(key, watched[:0])
+            theirs = theirs[theirs["time"] >= self._comparable_from(members["stop"].max(), end)]
             # One variance serves both arms: a small arm with no conversions is not a precise one.
             each, size = theirs.groupby("user").size().to_numpy(), arms.total.sum()
             variance = max((each**2).sum() - each.sum() ** 2 / size, 1) / size
             error = arms.total[0] * np.sqrt(variance * (1 / arms.total).sum())
-            yield from self._experiment(str(key[0]), members["start"].min(), theirs, error, arms)
+            yield from self._experiment(str(key[0]), theirs, error, arms)
 
     def _lift_tests(
         self, bought: pd.DataFrame, since: int, end: int, conversion_type: str, only_type: bool
     ) -> Iterator[Experiment]:
         for test in self._reported.to_dict("records"):
-            if not since < test["stop"] <= end:
+            start, stop, untyped = test["start"], test["stop"], pd.isna(test["type"])
+            if stop <= since or start >= end or not (untyped or test["type"] == conversion_type):
                 continue
-            if pd.isna(test["type"]) and not only_type:
-                log.warning(
-                    "The lift test of %s is not used: give it a conversion_type.", test["channel"]
-                )
-            elif pd.isna(test["type"]) or test["type"] == conversion_type:
-                theirs = bought[bought["time"].between(test["start"], test["stop"], "left")]
-                error, found = test["standard_error"], test["incremental_conversions"]
-                yield from self._experiment(
-                    test["channel"], test["start"], theirs.assign(held_out=0), error, None, found
-                )
+            first = max(start, self._comparable_from(stop, end))
+            covered = (stop - first) / (stop - start)
+            obstacles = {
+                "it ends after the data": stop > end,
+                "it needs a conversion_type, as there are several": untyped and not only_type,
+                "the log covers too little of it, or only with its first days": covered < 0.25,
+            }
+            if why := next((why for why, applies in obstacles.items() if applies), None):
+                log.warning("A lift test of %s is not used: %s.", test["channel"], why)
+                continue
+            # The part that the log covers is taken pro rata, which is itself uncertain.
+            found = covered * test["incremental_conversions"]
+            error = np.hypot(covered * test["standard_error"], (1 - covered) * found / 4)
+            theirs = bought[bought["time"].between(first, stop, "left")].assign(held_out=0)
+            yield from self._experiment(test["channel"], theirs, error, None, found)
+
+    def _comparable_from(self, stop: int, end: int) -> int:
+        """A log's first conversions lack their earlier touches, so the model claims too little of
+        them. A test that mostly covers those days would carry that over to all the others."""
+        begins = self._log.begins
+        early = stop - begins < (end - begins) / 2
+        return begins + (RUNNING_IN_MICROS if early else -clock.MICROS_PER_DAY)
 
     def _experiment(
         self,
         logged: str,
-        start: int,
         conversions: pd.DataFrame,
         error: float,
         arms: Tally | None,
@@ -163,7 +181,7 @@ class Experiments:
             journeys = self._rule.leading_to(conversions["row"].to_numpy())
             group = self._rule.events.groups[conversions["user"].to_numpy()]
             held_out = conversions["held_out"].to_numpy()
-            yield Experiment(channel, int(start), journeys, group, held_out, error, arms, reported)
+            yield Experiment(channel, journeys, group, held_out, error, arms, reported)
 
     def _frame(self, query: str) -> pd.DataFrame:
         return sql.arrow(self._log.db, query).to_pandas()

@@ -17,6 +17,8 @@ from touchline.attribution.paths import Paths, Runs
 
 # A stretch that should have held this many conversions, and holds none, was not logged.
 SILENT_CONVERSIONS = 20
+# People tend to be listed just when they are about to buy, which is not how they usually are.
+COOLING_MICROS = 7 * clock.MICROS_PER_DAY
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class History:
 
     @cached_property
     def entry(self) -> Ints:
-        """When each user became known by a touch or a listing, else `end`.
+        """Each user's first touch, or a while after they were first listed, else `end`.
 
         Only from then on does the log show them whether they buy or not.
         """
@@ -103,7 +105,7 @@ class History:
         np.minimum.at(entry, self.touches.user[recent], self.touches.time[recent])
         if listed := events.listed:
             recent = listed.until > since
-            np.minimum.at(entry, listed.user[recent], np.maximum(listed.since[recent], since))
+            np.minimum.at(entry, listed.user[recent], listed.since[recent] + COOLING_MICROS)
         return entry
 
     @cached_property

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from touchline import clock, sql
@@ -65,6 +66,14 @@ class Log:
         return rows.set_column(1, "channel", named).filter(channel >= 0)
 
     @cached_property
+    def begins(self) -> int:
+        """From when the log has both touches and conversions."""
+        sources = (self.touchpoints, self.conversions)
+        return max(
+            sql.row(self.db, f"SELECT epoch_us(min(timestamp)) FROM {r}")[0] or 0 for r in sources
+        )
+
+    @cached_property
     def enrolled(self) -> str:
         """The holdouts, with `person`, and with their start as `time`."""
         return self._persons(f"(SELECT *, start AS timestamp FROM {self.holdouts})")
@@ -102,17 +111,15 @@ class Log:
             listed = Listed(*(column.to_numpy() for column in rows.columns))
         self.db.execute(f"DROP TABLE {wanted}")
         touches = self._touches(people.coded(touched))
+        _refuse_orders_without_times(touches, conversions, self.settings.timezone)
         return Events(touches, conversions, people.count, people, listed)
 
     def _listing(self, start: int, end: int) -> str | None:
         spans = []
         if self.activity:
             active = self._persons(self._between(self.activity, start, end))
-            day = f"time // {clock.MICROS_PER_DAY}"
-            spans.append(
-                f"SELECT person, min(time) AS since, max(time) AS until "
-                f"FROM {active} GROUP BY person, {day}"
-            )
+            day = f"time - time % {clock.MICROS_PER_DAY}"
+            spans.append(f"SELECT DISTINCT person, {day} AS since, since AS until FROM {active}")
         if self.holdouts:
             spans.append(
                 f'SELECT person, time AS since, epoch_us("end") AS until FROM {self.enrolled}'
@@ -179,6 +186,22 @@ class Log:
         for n in range(len(columns)):  # one at a time, which halves the memory
             columns[n] = arrays.reordered(columns[n], order)
         return Touches(*columns, *names)  # type: ignore[arg-type]
+
+
+def _refuse_orders_without_times(touches: Touches, conversions: Conversions, zone: str) -> None:
+    """An order with a date alone falls at midnight, before the very touches that led to it."""
+    user, time = conversions.user[:1000], conversions.time[:1000]
+    local = pd.to_datetime(time, unit="us", utc=True).tz_convert(zone).tz_localize(None)
+    if len(time) < 20 or (local != local.normalize()).any():
+        return
+    day_end = time + clock.MICROS_PER_DAY - clock.MICROS_PER_HOUR - 1
+    low, high = arrays.positions_after(touches.user, touches.time, user, time, day_end)
+    if np.mean(high > low) > 0.1:
+        raise InputError(
+            "Every conversion is at midnight, as if it had a date alone, so the touches later that "
+            "day would get no credit. Export the times, or put conversions at the day's end: under "
+            """[sources.conversions], select = { timestamp = "timestamp || ' 23:59:59'" }."""
+        )
 
 
 def conversions_among(db: sql.Connection, converting: str, touchpoints: str) -> str:

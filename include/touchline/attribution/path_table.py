@@ -32,7 +32,7 @@ def path_events(db: sql.Connection, table: str, settings: Settings) -> Events:
     )
 
     count, value, nulls = (rows[name].to_numpy() for name in ("count", "value", "nulls"))
-    buyer = np.flatnonzero(count + value)
+    buyer = np.flatnonzero(count)
     zeros = np.zeros(len(buyer), np.int64)
     conversions = Conversions(
         buyer, zeros, value[buyer], count[buyer], zeros, [DEFAULT_TYPE], pa.table({})

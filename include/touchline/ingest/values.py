@@ -7,7 +7,15 @@ from touchline.errors import InputError
 from touchline.ingest import numbers, times
 from touchline.settings import Layout
 from touchline.tables.schema import Column, Kind
-from touchline.tables.sources import BASELINE, CONVERTS, SPEND, TOUCHPOINTS, UNATTRIBUTED, Source
+from touchline.tables.sources import (
+    BASELINE,
+    CONVERTS,
+    PATHS,
+    SPEND,
+    TOUCHPOINTS,
+    UNATTRIBUTED,
+    Source,
+)
 
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
 FLOATS = {"FLOAT", "DOUBLE"}
@@ -70,6 +78,10 @@ class Parser:
             faults = {f"list_bool_or([{summary} FOR name IN {names}])": "'totals'"} | faults
         if "end" in values:
             faults['"end" <= start'] = "'end is not after start'"
+        if source is PATHS:
+            faults["total_conversions = 0 AND total_conversion_value > 0"] = (
+                "'has value but no conversions'"
+            )
         if source is TOUCHPOINTS:
             faults[f"channel IS NULL AND NOT {CONVERTS}"] = "'channel is empty'"
         reasons = " ".join(

@@ -129,7 +129,9 @@ def attribute(
         ]
         for remark in dict.fromkeys(remark for each in outcomes for remark in each.remarks()):
             log.warning(remark)
-        rows = sql.register(db, gather(outcomes, shape).drop_columns("date"))
+        if not (gathered := gather(outcomes, shape)) and table:
+            log.warning("None of %s has rows for %s.", ", ".join(names), table)
+        rows = sql.register(db, gathered.drop_columns("date"))
         if isinstance(source, Log) and source.spend:
             keys = [name for name in ("channel", "campaign") if name in shape.names]
             rows = f"({_with_returns(source, rows, keys)})"
@@ -171,7 +173,11 @@ def _claims(
     every = list(Claims.between(rule, *ALL_TIME))
     if not every:
         return
-    times = [rows.time for rows in (rule.events.touches, rule.events.conversions) if len(rows.time)]
+    touches, conversions = rule.events.touches, rule.events.conversions
+    # A late refund does not mean that touches and conversions were logged for that long.
+    times = [t for t in (touches.time, conversions.time[~conversions.refund]) if len(t)] or [
+        conversions.time
+    ]
     start, end = int(min(map(np.min, times))), int(max(map(np.max, times))) + 1
     # A test that outlasts the log by a night, as one dated in days does, is over all the same.
     closing = end + clock.MICROS_PER_DAY

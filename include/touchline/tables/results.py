@@ -30,7 +30,9 @@ INTERVALS = (
     Column("value_high", Kind.NUMBER, "Its other end.").optional(),
 )
 WEIGHT = Column("weight", Kind.NUMBER, "A data-driven model's own figure.").optional()
-EVIDENCE = Column("evidence", Kind.TEXT, "`test`, `observation` or `visits`.").optional()
+EVIDENCE = Column(
+    "evidence", Kind.TEXT, "`test`, `weak test`, `observation` or `visits`."
+).optional()
 DAYS = Column("days", Kind.NUMBER, "Since the touch.", low=0)
 
 
@@ -88,7 +90,7 @@ CREDIT_DRAWS = _daily(
     "Credit under each resampling of users. A draw's figures add up over days.",
     CHANNEL,
     Column("draw", Kind.INTEGER, "The draw's number."),
-    CONVERSIONS,
+    Column("conversions", Kind.NUMBER, "The sum of credit; a noisy test can take it below 0."),
     VALUE,
     TYPE,
 )

@@ -5,11 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from touchline.attribution.arrays import Floats
+from touchline.attribution.arrays import Flags, Floats
 
 # The gradient, and the information: minus the Hessian.
 Slopes = tuple[Floats, Floats]
 Step = Callable[[Floats, Floats], Floats]
+
+RIDGE = 1e-8  # settles directions that the data leaves open
 
 
 def gram(features: sparse.csr_array, weights: Floats) -> Floats:
@@ -25,8 +27,7 @@ def stepper(information: Floats, non_negative: bool) -> Step:
     """From a point and the gradient there, the peak of the quadratic with this curvature."""
     diagonal = np.diag(information)
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    # The ridge settles directions that the data leaves open.
-    root = linalg.cholesky(information / np.outer(scale, scale) + 1e-8 * np.eye(len(scale)))
+    root = linalg.cholesky(information / np.outer(scale, scale) + RIDGE * np.eye(len(scale)))
 
     def step(point: Floats, gradient: Floats) -> Floats:
         target = root @ (point * scale) + linalg.solve_triangular(root, gradient / scale, "T")
@@ -58,3 +59,23 @@ def maximise(
         if promise < tolerance:
             break
     return point
+
+
+def worth_keeping(point: Floats, information: Floats, toll: Floats) -> Flags:
+    """Drop, weakest first, each parameter that adds less than its toll to the log likelihood."""
+    kept = (point > 0) & (np.diag(information) > 0)
+    place, scale = np.flatnonzero(kept), np.sqrt(np.diag(information)[kept])
+    scaled = information[np.ix_(kept, kept)] / np.outer(scale, scale)
+    size, covariance = point[kept] * scale, np.linalg.inv(scaled + RIDGE * np.eye(len(scale)))
+    while len(open_ := np.flatnonzero(kept[place] & (toll[place] > 0))):
+        gain = np.maximum(size[open_], 0) ** 2 / np.maximum(2 * np.diag(covariance)[open_], 1e-300)
+        worth = gain / toll[place[open_]]
+        if worth.min() >= 1:
+            break
+        weakest = open_[np.argmin(worth)]
+        # The others take up what they can of it.
+        pull = covariance[weakest] / covariance[weakest, weakest]
+        size -= pull * size[weakest]
+        covariance -= np.outer(pull, covariance[weakest])
+        kept[place[weakest]] = False
+    return kept | (toll == 0)

@@ -18,6 +18,10 @@ class Calibration:
     extra: float  # the share of the baseline that it takes besides, in journeys that hold it
     test_weight: float
 
+    @property
+    def falls_short(self) -> bool:
+        return self.extra == 1
+
     def applied(self, shares: Floats, journeys: Journeys) -> Floats:
         own = _steps_of(self.channel, journeys)
         extra = self.extra * _room(shares, journeys, own)
@@ -45,12 +49,16 @@ def calibrate(
     lift, claimed, room = (float(weights @ figures) for figures in (lifts, claims, rooms))
     claimed, noise = max(claimed, 0), float(weights**2 @ errors**2)
     # Observation may be off by its whole size, or by more where a test clearly says so.
-    doubt = claimed**2 + max((lift - claimed) ** 2 - 4 * noise, 0)
+    doubt = max(claimed, room / 10) ** 2 + max((lift - claimed) ** 2 - 4 * noise, 0)
     test_weight = doubt / (doubt + noise)
-    target = max(claimed + test_weight * (lift - claimed), 0)
-    if target < claimed:
+    target = claimed + test_weight * (lift - claimed)
+    if not draw:  # a draw may go below 0, or a test that found nothing would seem certain
+        target = max(target, 0)
+    if claimed and target < claimed:
         return Calibration(channel, target / claimed, 0, test_weight)
-    return Calibration(channel, 1, min((target - claimed) / max(room, 1e-300), 1), test_weight)
+    if room <= 0:
+        return Calibration(channel, 1, 0, test_weight)
+    return Calibration(channel, 1, min((target - claimed) / room, 1), test_weight)
 
 
 def _steps_of(channel: str, journeys: Journeys) -> Flags:

@@ -17,7 +17,8 @@ from touchline.attribution.journeys import Journeys
 from touchline.attribution.models.base import Details, Fitted
 from touchline.attribution.models.incremental.calibration import calibrate
 from touchline.attribution.models.incremental.exposure import Exposure, Moments, Time, Visits
-from touchline.attribution.models.incremental.hazard import FADING, VISIT, Hazard
+from touchline.attribution.models.incremental.hazard import Hazard
+from touchline.attribution.models.incremental.parameters import FADING, VISIT
 from touchline.attribution.models.incremental.synergy import Pairs, Synergy
 from touchline.attribution.resampling import Draw
 from touchline.tables.results import CHANNEL_EFFECTS, DELAY_CURVES
@@ -50,6 +51,8 @@ class Incremental(Fitted):
         shown = np.bincount(touches.channel[touches.time >= history.start], minlength=size)
         caused = arrays.totals(journeys.channel, self.credit(journeys), size)
         self.weights_ = caused / np.maximum(shown, 1)
+        much = np.maximum(caused, max(len(history.rows) / 10, FEW_CONVERSIONS / 2))
+        self.unfading_ = (self._hazard.lasting(self.rates_) > much) & ~self.unpaid_
         return self
 
     def resampled(self, draw: Draw) -> Self:
@@ -66,7 +69,11 @@ class Incremental(Fitted):
 
     def evidence(self) -> list[str]:
         untested = "visits" if self.visit_log_ else "observation"
-        return ["test" if name in self.calibrations_ else untested for name in self.channels_]
+        tested = {
+            name: "test" if calibration.test_weight >= 0.5 else "weak test"
+            for name, calibration in self.calibrations_.items()
+        }
+        return [tested.get(name, untested) for name in self.channels_]
 
     def remarks(self) -> list[str]:
         remarks = []
@@ -89,9 +96,20 @@ class Incremental(Fitted):
                 "from noise, and the rest count as baseline."
             )
         untried = {test.channel for test in self._history.experiments} - self.calibrations_.keys()
+        short = [name for name, each in self.calibrations_.items() if each.falls_short]
+        unfading = {*np.array(self.channels_)[self.unfading_]} - self.calibrations_.keys()
+        about_channels = {
+            "A test of {} is not used: those whom it treated converted after no such touch. Check "
+            "its channel, its dates, its user ids and which arm is held out.": untried,
+            "A test of {} found more than all the conversions that followed its touches, so the "
+            "credit stops there. Touches may be missing from the log.": short,
+            "People touched by {} convert more for the whole lookback. That may be who they are, "
+            "so it counts as baseline. If the effect is that slow, raise lookback_days.": unfading,
+        }
         return remarks + [
-            f"The test of {name} is not used: no converting journey in it holds that channel."
-            for name in sorted(untried)
+            remark.format(", ".join(sorted(names)))
+            for remark, names in about_channels.items()
+            if names
         ]
 
     def details(self) -> Details:
