@@ -31,7 +31,6 @@ RACES = [
     (RULES, LogShape(BIG, suffix="csv"), "channel_attribution_rules", ()),
     (RULES, LogShape(100_000), "channel_attribution_rules", ()),
     (["markov_1"], LogShape(BIG), "channel_attribution_markov", (1,)),
-    (["markov_1"], LogShape(BIG), "mam_markov", ()),
     (["markov_1"], LogShape(BIG, text_ids=True), "channel_attribution_markov", (1,)),
     (["markov_3"], LogShape(BIG), "channel_attribution_markov", (3,)),
     (["shapley"], LogShape(BIG), "mam_shapley", ()),
@@ -54,6 +53,9 @@ def _measured(work):
 
 def _ours(log, models):
     from touchline import attribute
+
+    if models != RULES:
+        import scipy.optimize  # noqa: F401  (imports are left out, as they are for the peers)
 
     return _measured(lambda: attribute(log, models=models))
 
@@ -93,8 +95,9 @@ def race(log, models, peer, arguments):
 
 
 def command_seconds(*arguments, before=lambda: None):
+    """The median of several runs; one is enough of a slow command."""
     times = []
-    for _ in range(ROUNDS):
+    while len(times) < ROUNDS and sum(times) < 10:
         before()
         start = time.perf_counter()
         subprocess.run([TOUCHLINE, *arguments], check=True, capture_output=True)

@@ -29,7 +29,7 @@ def reordered(column: Ints, order: Ints) -> Ints:
     if not column.any():
         return column[: len(order)]
     taken = np.empty(len(order), column.dtype)
-    _in_blocks(
+    in_blocks(
         lambda low, high: column.take(order[low:high], None, taken[low:high], "clip"), len(order)
     )
     return taken
@@ -58,16 +58,17 @@ def sort_order(user: Ints, time: Ints, *tie_breakers: Ints) -> Ints:
         same = low + np.flatnonzero(key[1:] == key[:-1])
         tied[same] = tied[same + 1] = True
 
-    _in_blocks(pack, len(user))
+    in_blocks(pack, len(user))
     order.sort()
-    _in_blocks(mark_ties, len(user))
+    in_blocks(mark_ties, len(user))
     order &= (1 << row_bits) - 1
     rows = order[tied]
     order[tied] = rows[np.lexsort([key[rows] for key in (*tie_breakers[::-1], time, user)])]
     return order
 
 
-def _in_blocks(work: Callable[[int, int], object], rows: int) -> None:
+def in_blocks(work: Callable[[int, int], object], rows: int) -> None:
+    """Call `work(low, high)` on each block of rows, on every core."""
     lows = range(0, rows, CACHED_ROWS)
     at_once(*(partial(work, low, min(low + CACHED_ROWS, rows)) for low in lows))
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from operator import getitem
+from functools import cached_property
 
 import numpy as np
 
@@ -151,19 +150,10 @@ class History:
         """The touches in no conversion's journey, cut into journeys no longer than the lookback."""
         touches, rule, nulls = self.touches, self.rule, self.source.events.nulls
         free = self._unused() if nulls is None else nulls[touches.user] > 0
-        user, time, channel = arrays.at_once(
-            *(
-                partial(getitem, column, free)
-                for column in (touches.user, touches.time, touches.channel)
-            )
-        )
+        user, channel = touches.user[free], touches.channel[free]
         new = arrays.starts(user)
-        head = np.flatnonzero(new)
-        tail = np.append(head[1:], len(user))[: len(head)] - 1
-        while (too_long := time[tail] - time[head] >= rule.reach).any():
-            head, tail = head[too_long], tail[too_long]
-            [head] = arrays.positions_after(user, time, user[head], time[head] + rule.reach - 1)
-            new[head] = True
+        if self.end - self.start > rule.reach:
+            new[_cuts(user, touches.time[free], np.flatnonzero(new), rule.reach)] = True
         if rule.direct.any():
             owner = np.cumsum(new) - 1
             kept = rule.deserving(channel, owner)
@@ -190,3 +180,13 @@ class History:
         known[touches.user] = known[conversions.user[rows]] = True
         tests = sum(experiment.fingerprint() for experiment in self.experiments)
         return int(arrays.mix(people[known]).sum()) + tests
+
+
+def _cuts(user: Ints, time: Ints, head: Ints, longest: int) -> Ints:
+    """Where else a journey must begin, for none to last `longest`; each user's begins at `head`."""
+    tail, cuts = np.append(head[1:], len(user))[: len(head)] - 1, [head[:0]]
+    while (too_long := time[tail] - time[head] >= longest).any():
+        head, tail = head[too_long], tail[too_long]
+        [head] = arrays.positions_after(user, time, user[head], time[head] + longest - 1)
+        cuts.append(head)
+    return np.concatenate(cuts)

@@ -150,24 +150,30 @@ class Log:
     def _conversions(self, coded: str) -> Conversions:
         rows = sql.arrow(
             self.db,
-            f"""SELECT user, time, type, amount, conversion_id, user_id FROM {coded}
-            ORDER BY user, time, type, amount, conversion_id::VARCHAR, user_id::VARCHAR""",
+            f"""SELECT user, time, amount, type, conversion_id, user_id,
+                (hash(conversion_id::VARCHAR, user_id::VARCHAR) >> 1)::BIGINT AS tie
+            FROM {coded}""",
         )
-        user, time, value = (rows[name].to_numpy() for name in ("user", "time", "amount"))
-        logged = rows.select(["user_id", "conversion_id"])
-        return Conversions(user, time, value, np.ones(len(rows)), *encode(rows["type"]), logged)
+        user, time, value, tie = (rows[n].to_numpy() for n in ("user", "time", "amount", "tie"))
+        type_, types = encode(rows["type"])
+        order = arrays.sort_order(user, time, type_, value, tie)
+        logged = rows.select(["user_id", "conversion_id"]).take(order)
+        count = np.ones(len(order))
+        return Conversions(
+            user[order], time[order], value[order], count, type_[order], types, logged
+        )
 
     def _touches(self, coded: str) -> Touches:
         optional = [name for name in ("campaign", "touch_type") if name in self.touch_fields]
         labels = {name: Labels() for name in ("channel", *optional)}
-        users, times = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+        users, times = bytearray(), bytearray()  # which grow in place
         query = self.db.sql(f"SELECT user, time, {', '.join(labels)} FROM {coded}")
         for batch in query.to_arrow_reader(arrays.CACHED_ROWS):
-            users.append(batch["user"].to_numpy())
-            times.append(batch["time"].to_numpy())
+            users += batch["user"].to_numpy().data
+            times += batch["time"].to_numpy().data
             for name, column in labels.items():
                 column.add(batch[name])
-        columns: list[Ints] = [np.concatenate(users), np.concatenate(times)]
+        columns: list[Ints] = [np.frombuffer(users, np.int32), np.frombuffer(times, np.int64)]
         del users, times
 
         names = []

@@ -58,7 +58,7 @@ class Outcome:
             rows = self._credit.by("campaign" if table is results.CAMPAIGN_CREDIT else "conversion")
         return rows.assign(model=self.name, conversion_type=self.claims.type_name)
 
-    @cached_property
+    @property
     def _credit(self) -> Credit:
         return self.claims.credit(self.model)
 
@@ -69,14 +69,21 @@ class Outcome:
     @cached_property
     def _listed(self) -> pd.Index:
         """The channels that earned anything, and all that the model knows."""
-        earned = np.flatnonzero(np.bincount(self._credit.channel))
+        earned = np.flatnonzero(self._total.any(axis=1))
         known = self.model.channels_ if isinstance(self.model, Fitted) else []
         return pd.Index(sorted({*known, *(self.claims.channels[code] for code in earned)}))
 
+    @cached_property
+    def _total(self) -> Floats:
+        return self._sums(None)
+
+    def _of_listed(self, sums: Floats) -> Floats:
+        return sums[..., pd.Index(self.claims.channels).get_indexer(self._listed), :]
+
     def _sums(self, draw: Draw | None) -> Floats:
-        """Conversions and value, for each listed channel."""
+        """Conversions and value, for each channel."""
         model = self.model.resampled(draw) if draw else self.model
-        credit = self._credit if model is self.model else self.claims.credit(model)
+        credit = self.claims.credit(model)
         channels = pd.Index(self.claims.channels)
         sums = np.column_stack(credit.sums(credit.channel, len(channels), draw))
         if self.pooled and isinstance(model, Weighted):
@@ -87,16 +94,16 @@ class Outcome:
             sums[channels.get_indexer(pd.Index(model.channels_))] = np.outer(
                 weights / weights.sum(), total
             )
-        return sums[channels.get_indexer(self._listed)]
+        return sums
 
     @cached_property
     def _resampled(self) -> Floats:
         seed = self.claims.rule.settings.attribution.seed
         with _one_thread():
-            return np.array([self._sums(draw) for draw in resampling.draws(seed)])
+            return self._of_listed(np.array([*map(self._sums, resampling.draws(seed))]))
 
     def _channels(self) -> pd.DataFrame:
-        rows = pd.DataFrame(self._sums(None), self._listed, ["conversions", "value"])
+        rows = pd.DataFrame(self._of_listed(self._total), self._listed, ["conversions", "value"])
         if isinstance(model := self.model, Fitted):
             rows["weight"] = pd.Series(model.weights_, model.channels_)
             rows["evidence"] = pd.Series(model.evidence(), model.channels_)

@@ -37,12 +37,12 @@ class Paths:
     @classmethod
     def of(cls, converting: Runs, others: Runs, channels: list[str]) -> Self:
         channel = np.concatenate([converting.channel, others.channel])
-        start = np.concatenate([converting.start, others.start + len(converting.channel)])
-        length = np.diff(start, append=len(channel))
-        path, distinct = pd.factorize(_hashes(channel, start, length))
-        example = np.empty(len(distinct), np.int64)
-        example[path] = np.arange(len(path))
-        step, owner = arrays.spread(start[example], start[example] + length[example])
+        offsets = np.concatenate([converting.start, others.start, [len(others.channel)]])
+        offsets[len(converting.start) :] += len(converting.channel)
+        path, distinct = pd.factorize(_hashes(channel, offsets), size_hint=1 << 16)
+        example = np.empty(len(distinct), np.int32)
+        example[path] = np.arange(len(path), dtype=np.int32)
+        step, owner = arrays.spread(offsets[example], offsets[example + 1])
         converted, unconverted = (
             Tally(part, len(distinct), runs.count, runs.group)
             for part, runs in zip(
@@ -90,16 +90,22 @@ class ChannelSets:
         return sparse.hstack([np.ones((self.holds.shape[0], 1)), self.holds], "csr")
 
 
-def _hashes(channel: Ints, start: Ints, length: Ints) -> Ints:
+def _hashes(channel: Ints, offsets: Ints) -> Ints:
     """Equal for equal paths; two others collide about once in 2**64. Eight bytes go at a time."""
     size, padded = channel.itemsize, np.append(channel + 1, np.zeros(8, channel.dtype))
     words = np.ndarray(len(channel), "<u8", padded, strides=size)
     masks = np.array([2 ** (8 * size * steps) - 1 for steps in range(8 // size + 1)], np.uint64)
-    hashes = words[start] & masks.take(length, mode="clip")
-    longer, done = np.flatnonzero(length > 8 // size), 8 // size
-    while len(longer):
-        word = words[start[longer] + done] & masks.take(length[longer] - done, mode="clip")
-        hashes[longer] = arrays.mix(hashes[longer], word)
-        done += 8 // size
-        longer = longer[length[longer] > done]
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+
+    def fill(low: int, high: int) -> None:
+        start, length, block = offsets[low:high], np.diff(offsets[low : high + 1]), hashes[low:high]
+        block[:] = words[start] & masks.take(length, mode="clip")
+        longer, done = np.flatnonzero(length > 8 // size), 8 // size
+        while len(longer):
+            word = words[start[longer] + done] & masks.take(length[longer] - done, mode="clip")
+            block[longer] = arrays.mix(block[longer], word)
+            done += 8 // size
+            longer = longer[length[longer] > done]
+
+    arrays.in_blocks(fill, len(hashes))
     return hashes.view(np.int64)

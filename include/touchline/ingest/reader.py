@@ -83,15 +83,17 @@ def _screen(db: sql.Connection, raw: Raw, mapped: str, source: Source, layout: L
     query = Parser(db, mapped, layout, raw.delimiter).parse(source)
     parsed = sql.view(db, query) if raw.typed else sql.table(db, query)
     # One scan of a large log finds both of the rare kinds of row.
-    converts = CONVERTS if source is TOUCHPOINTS else "false"
-    rare = sql.table(db, f"FROM {parsed} WHERE _faulty OR {converts}")
+    touchpoints = source is TOUCHPOINTS
+    converts = CONVERTS if touchpoints else "false"
+    kept = "* EXCLUDE (channel, campaign, touch_type, _faulty)" if touchpoints else "_line, _fault"
+    rare = sql.table(db, f"SELECT {kept} FROM {parsed} WHERE _faulty OR {converts}")
     [total] = sql.row(db, f"SELECT count(*) FROM {parsed}")
     [faulty] = sql.row(db, f"SELECT count(_fault) FROM {rare}")
     usable = "WHERE _fault IS NULL" if faulty else ""
     return Reading(
         parsed=parsed,
         rows=sql.view(db, f"SELECT * EXCLUDE (_fault, _faulty) FROM {parsed} {usable}"),
-        converting=sql.view(db, f"SELECT * EXCLUDE (_fault, _faulty) FROM {rare} {usable}"),
+        converting=sql.view(db, f"SELECT * EXCLUDE (_fault) FROM {rare} {usable}"),
         fields=[name for name in sql.columns(db, mapped) if name in source.names],
         good_rows=total - faulty,
         bad=_bad_rows(db, raw, rare) if faulty or raw.broken else BAD_ROWS.empty_table(),

@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+import scipy  # which loads `optimize` only when it is used
+from scipy import special
 
 from touchline.attribution import arrays
 from touchline.attribution.arrays import Flags, Floats, Ints
@@ -52,9 +53,9 @@ class Funnel(Fitted):
             gradient = strain / PRIOR_SPREAD - passes.scores(self._counts, one, 1)[0]
             return float(strain @ strain / 2 - self._counts @ passes.log_chance), gradient
 
-        bounds = optimize.Bounds(self._prior - 12, self._prior + 8)
+        bounds = scipy.optimize.Bounds(self._prior - 12, self._prior + 8)
         options = {"maxiter": 150, "maxcor": 30, "ftol": 1e-7}
-        self.point_ = optimize.minimize(
+        self.point_ = scipy.optimize.minimize(
             loss, self._prior, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         ).x
         stages = Chain.at(self.point_, self._days).passes(self._sequences).before

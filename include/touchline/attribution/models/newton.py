@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+import scipy  # which loads `optimize` only when it is used
+from scipy import linalg, sparse
 
 from touchline.attribution.arrays import Flags, Floats
 
@@ -32,7 +33,7 @@ def stepper(information: Floats, non_negative: bool) -> Step:
     def step(point: Floats, gradient: Floats) -> Floats:
         target = root @ (point * scale) + linalg.solve_triangular(root, gradient / scale, "T")
         if non_negative:
-            return optimize.nnls(root, target, maxiter=30 * len(scale))[0] / scale
+            return scipy.optimize.nnls(root, target, maxiter=30 * len(scale))[0] / scale
         return linalg.solve_triangular(root, target) / scale
 
     return step
