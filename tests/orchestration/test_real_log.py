@@ -14,7 +14,7 @@ def test_a_real_scheduler_backfills_the_whole_web_log(site):
     site.drop("touchpoints/web.csv", mended_web_log())
     first, last = (clock.day_start(day, "UTC") for day in (date(2019, 11, 20), date(2020, 1, 22)))
     with Up(site.root) as up:
-        assert up.backfill(first, last, seconds=900) == ["success"] * 64
         assert up.finished("scheduled") == ["failed"]  # the log has nothing for yesterday
+        assert up.backfill(first, last, seconds=900) == ["success"] * 64
     assert site.credit() == WEB_LAST_TOUCH
     assert site.status("stale") == []
