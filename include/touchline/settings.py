@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from touchline.clock import MICROS_PER_DAY
 from touchline.errors import InputError
 
 
@@ -126,6 +127,10 @@ class Attribution(Section):
     def reach_days(self) -> float:
         """The longer of the two windows."""
         return max(self.lookback_days, self.view_lookback_days or 0)
+
+    @property
+    def reach_micros(self) -> int:
+        return round(self.reach_days * MICROS_PER_DAY)
 
 
 class Expectation(Section):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from touchline.attribution.arrays import Floats, Hashes, Ints
 from touchline.attribution.journeys import JourneyRule, Journeys
 from touchline.attribution.models.base import Model
 from touchline.attribution.resampling import Draw
-from touchline.tables.results import NO_CAMPAIGN, Grain
+from touchline.tables.results import NO_CAMPAIGN
 from touchline.tables.sources import BASELINE, UNATTRIBUTED
 
 log = logging.getLogger(__name__)
@@ -104,11 +105,9 @@ class Credit:
     campaign: Ints
     share: Floats
 
-    def by(self, grain: Grain) -> pd.DataFrame:
+    def by(self, grain: Literal["campaign", "conversion"]) -> pd.DataFrame:
         claims, conversions = self.claims, self.claims.rule.events.conversions
-        key = self.channel.astype(np.int64)
-        if grain != "channel":
-            key = key * len(claims.campaigns) + self.campaign
+        key = self.channel.astype(np.int64) * len(claims.campaigns) + self.campaign
         original = claims.originals[self.claim]
         refund = conversions.refund[claims.rows][self.claim]
         if grain == "conversion":
@@ -118,9 +117,11 @@ class Credit:
         sample[group] = np.arange(len(group))
 
         count, value = self.sums(group, len(keys))
-        columns = {"channel": pa.array(claims.channels).take(self.channel[sample]), "value": value}
-        if grain != "channel":
-            columns["campaign"] = pa.array(claims.campaigns).take(self.campaign[sample])
+        columns = {
+            "channel": pa.array(claims.channels).take(self.channel[sample]),
+            "campaign": pa.array(claims.campaigns).take(self.campaign[sample]),
+            "value": value,
+        }
         if grain == "conversion":
             ids = conversions.ids.take(original[sample])
             columns |= {"conversion_id": ids, "credit": count, "refund": refund[sample]}

@@ -105,7 +105,7 @@ class JourneyRule:
 
     @cached_property
     def reach(self) -> int:
-        return round(self.settings.attribution.reach_days * clock.MICROS_PER_DAY)
+        return self.settings.attribution.reach_micros
 
     @cached_property
     def windows(self) -> Ints:

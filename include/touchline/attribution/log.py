@@ -83,7 +83,7 @@ class Log:
 
         Rules need no more, and converters are few. Models that learn need `everyone`.
         """
-        reach = round(self.settings.attribution.reach_days * clock.MICROS_PER_DAY)
+        reach = self.settings.attribution.reach_micros
         every = self._persons(self.valued)
         # A refund can undo a conversion of any age.
         wanted = sql.table(
