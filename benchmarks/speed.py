@@ -45,7 +45,7 @@ RACES = [
 ]
 
 
-def _measured(work):
+def measured(work):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, result
@@ -57,13 +57,13 @@ def _ours(log, models):
     if models != RULES:
         import scipy.optimize  # noqa: F401  (imports are left out, as they are for the peers)
 
-    return _measured(lambda: attribute(log, models=models))
+    return measured(lambda: attribute(log, models=models))
 
 
 def _theirs(log, peer, arguments):
     from benchmarks import peers
 
-    return _measured(lambda: getattr(peers, peer)(peers.path_table(log), *arguments))
+    return measured(lambda: getattr(peers, peer)(peers.path_table(log), *arguments))
 
 
 def _silence():

@@ -11,12 +11,14 @@ import pytest
 import touchline
 from touchline import clock
 from touchline.attribution.models import MODELS, make_model
-from touchline.pipelines import daily, intake
+from touchline.pipelines import daily, hourly, intake
 from touchline.pipelines.query import query
 from touchline.pipelines.status import status
+from touchline.retention.calendar import Calendar
 from touchline.settings import Attribution
-from touchline.simulate.exports import as_logs
+from touchline.simulate.exports import as_logs, product_logs
 from touchline.simulate.markets import simulate_market
+from touchline.simulate.product import Product
 from touchline.workspace import Workspace
 
 START = pd.Timestamp("2026-01-01T00:00Z")
@@ -51,6 +53,12 @@ def mended_web_log():
 
 def market(name, users=30_000, seed=7):
     return as_logs(simulate_market(name, users, 60, seed), START, seed)
+
+
+def product(days, users=4000, seed=3, **options):
+    """A simulated product's logs, whose last day is 2026-03-20."""
+    span = clock.days_from(march(20) - (days - 1) * clock.DAY, march(20))
+    return product_logs(Product(users, span, Calendar(), seed=seed, **options), "UTC")
 
 
 def fitted(model, *inputs, **options):
@@ -107,6 +115,19 @@ class Site:
 
     def run(self, first, last=None, models=()):
         return daily.run(self.workspace, clock.days_from(first, last or first), models)
+
+    def hourly(self, first, last=None, **options):
+        zone = self.workspace.settings.timezone
+        start, end = (
+            clock.named_cutoffs(first, zone)[0],
+            clock.named_cutoffs(last or first, zone)[-1],
+        )
+        hourly.run(self.workspace, clock.cutoffs_between(start, end, zone), **options)
+
+    def fill(self, logs):
+        for source, rows in logs.items():
+            if source != "truth":
+                self.drop(f"{source}/all.parquet", rows.to_parquet(index=False))
 
     def rows(self, statement):
         return [tuple(row.values()) for row in query(self.workspace, statement).to_pylist()]

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from touchline.errors import InputError
+
 DAY = timedelta(days=1)
+QUARTER_HOUR = timedelta(minutes=15)  # every zone's hours begin on one
 MICROS_PER_HOUR = 3_600_000_000
 MICROS_PER_DAY = 24 * MICROS_PER_HOUR
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -30,6 +33,56 @@ def day_span(day: date, zone: str) -> tuple[int, int]:
 
 def local_day(instant: datetime, zone: str) -> date:
     return instant.astimezone(ZoneInfo(zone)).date()
+
+
+def cutoffs(day: date, zone: str) -> list[datetime]:
+    """The ends of the day's 23 to 25 hours. The last is the end of the day."""
+    start, end = day_start(day, zone), day_end(day, zone)
+    quarters = (start + n * QUARTER_HOUR for n in range(1, (end - start) // QUARTER_HOUR))
+    return [*(q for q in quarters if not q.astimezone(ZoneInfo(zone)).minute), end]
+
+
+def cutoff_day(cutoff: datetime, zone: str) -> date:
+    """Midnight belongs to the day that it ends."""
+    return local_day(cutoff - QUARTER_HOUR, zone)
+
+
+def cutoffs_between(first: datetime, last: datetime, zone: str) -> list[datetime]:
+    """Both ends count."""
+    days = days_from(cutoff_day(first, zone), local_day(last, zone))
+    return [cutoff for day in days for cutoff in cutoffs(day, zone) if first <= cutoff <= last]
+
+
+def last_cutoff(instant: datetime, zone: str) -> datetime:
+    return cutoffs_between(instant - DAY, instant, zone)[-1]
+
+
+def named_cutoffs(text: str, zone: str) -> list[datetime]:
+    """The cut-off at a local time such as 2026-03-02T11:00; two where clocks go back."""
+    try:
+        day, clock_time = text.strip().upper().replace(" ", "T").split("T")
+        ends_day = clock_time.startswith("24")
+        given = datetime.fromisoformat(f"{day}T{'00' + clock_time[2:] if ends_day else clock_time}")
+        given = given.replace(tzinfo=given.tzinfo or ZoneInfo(zone)) + ends_day * DAY
+        first, second = (given.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+        named = sorted({first, max(first, second)})
+        if all(cutoff == last_cutoff(cutoff, zone) for cutoff in named):
+            return named
+    except (ValueError, OverflowError):
+        pass
+    raise InputError(f"{text!r} is not a whole hour in {zone}, such as 2026-03-02T11:00.")
+
+
+def hour_name(cutoff: datetime, zone: str) -> str:
+    """As `named_cutoffs` reads it."""
+    local = cutoff.astimezone(ZoneInfo(zone))
+    repeats = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
+    return (local if repeats else local.replace(tzinfo=None)).isoformat(timespec="minutes")
+
+
+def describe_hours(hours: Iterable[datetime], zone: str) -> str:
+    first, last = min(hours := list(hours)), max(hours)
+    return " to ".join(dict.fromkeys(hour_name(end, zone) for end in (first, last)))
 
 
 def micros(instant: datetime) -> int:

@@ -14,6 +14,10 @@ class RunError(TouchlineError):
     """A check or a run failed."""
 
 
+class BlockedError(RunError):
+    """Checks kept results from being published. The lake already has the record."""
+
+
 class InputError(TouchlineError, ValueError):
     """The command, the settings or the input is wrong."""
 

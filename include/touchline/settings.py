@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import json
+import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
@@ -33,13 +34,52 @@ def _local_folder(path: str) -> str:
     return path
 
 
+def _country(code: str) -> str:
+    from holidays import country_holidays  # only workspaces that name a calendar pay for this
+
+    country, _, region = code.upper().partition("-")
+    try:
+        country_holidays(country, region or None)
+    except NotImplementedError:
+        raise ValueError(f"{code!r} is not a calendar such as 'US', 'CN' or 'DE-BY'") from None
+    return code.upper()
+
+
+def _ratios(given: dict[str, str]) -> dict[str, str]:
+    count = r"\s*\w+_(users|events)\s*"
+    for name, formula in given.items():
+        if not re.fullmatch(r"[a-z][a-z0-9_]*(?<!_users)(?<!_events)", name) or name in COHORT_KEY:
+            raise ValueError(f"{name!r} cannot name a ratio: use a name such as 'claim_rate'")
+        if formula and not re.fullmatch(f"{count}/{count}", formula):
+            raise ValueError(f"{formula!r} is not a ratio such as 'click_users / exposed_users'")
+    return given
+
+
+COHORT_KEY = ("date", "as_of", "campaign", "tag", "tag_value", "bucket")
+DEFAULT_RATIOS = {
+    "click_through": "click_users / exposed_users",
+    "page_views_per_user": "page_view_events / exposed_users",
+    "purchase_rate": "purchase_users / exposed_users",
+    "publish_rate": "publish_users / exposed_users",
+    "coupon_use_rate": "coupon_use_users / exposed_users",
+}
+
 Zone = Annotated[str, AfterValidator(_zone)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Days = Annotated[float, Field(gt=0, le=3650)]
 Weight = Annotated[float, Field(ge=0)]
 Currency = Annotated[str, AfterValidator(str.upper)]
 Source = Literal[
-    "touchpoints", "conversions", "identities", "spend", "holdouts", "lift_tests", "activity"
+    "touchpoints",
+    "conversions",
+    "identities",
+    "spend",
+    "holdouts",
+    "lift_tests",
+    "activity",
+    "campaigns",
+    "campaign_events",
+    "user_tags",
 ]
 
 
@@ -157,6 +197,21 @@ class Daily(Section):
     wait_hours: Annotated[float, Field(ge=0, le=240)] = 12
 
 
+class Hourly(Section):
+    restate_days: Annotated[int, Field(ge=0, le=3650)] = 7
+    wait_hours: Annotated[float, Field(ge=0, le=240)] = 3
+
+
+class Retention(Section):
+    horizons: Annotated[list[Annotated[int, Field(ge=1, le=90)]], Field(min_length=1)] = [1]
+    active_events: list[str] = []
+    ratios: Annotated[dict[str, str], AfterValidator(_ratios)] = {}
+    bins: dict[str, list[float]] = {}
+    max_tag_values: Annotated[int, Field(ge=1, le=1000)] = 100
+    history_days: Annotated[int, Field(ge=1, le=365)] = 28
+    max_crossover: Share = 0
+
+
 class Notify(Section):
     notifier: str | None = None
     arguments: dict[str, Any] = {}
@@ -164,6 +219,8 @@ class Notify(Section):
 
 class Settings(Section):
     timezone: Zone = "UTC"
+    holidays: Annotated[str, AfterValidator(_country)] | None = None
+    special_days: dict[str, list[date]] = {}
     lake: Annotated[str, AfterValidator(_local_folder)] = "lake"
     currency: Currency | None = None
     rates: dict[Currency, Annotated[float, Field(gt=0)]] = {}
@@ -174,6 +231,8 @@ class Settings(Section):
     feeds: dict[str, Feed] = {}
     checks: Checks = Checks()
     daily: Daily = Daily()
+    hourly: Hourly = Hourly()
+    retention: Retention = Retention()
     notify: Notify = Notify()
 
     def completed(self, layout: AnyLayout) -> AnyLayout:
@@ -186,4 +245,11 @@ class Settings(Section):
         return self.digest(
             include={"timezone", "currency", "rates", "attribution", "channels"},
             exclude={"attribution": {"models"}},
+        )
+
+    def cohort_digest(self) -> str:
+        """Identifies the settings that shape roll-ups and actuals."""
+        return self.digest(
+            include={"timezone", "retention"},
+            exclude={"retention": {"history_days", "max_crossover"}},
         )

@@ -4,15 +4,18 @@ import glob
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 
 from touchline import clock
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -73,8 +76,12 @@ def quarter_hour(timestamp: str) -> str:
 
 def during(timestamp: str, first: date, last: date, zone: str) -> str:
     """A condition on whole local days that Parquet statistics can answer."""
-    start, end = clock.day_span(first, zone)[0], clock.day_span(last, zone)[1]
-    return f"{timestamp} >= {instant(start)} AND {timestamp} < {instant(end)}"
+    return between(timestamp, clock.day_start(first, zone), clock.day_end(last, zone))
+
+
+def between(timestamp: str, start: datetime, end: datetime) -> str:
+    low, high = instant(clock.micros(start)), instant(clock.micros(end))
+    return f"{timestamp} >= {low} AND {timestamp} < {high}"
 
 
 def view(db: Connection, query: str) -> str:
@@ -102,6 +109,10 @@ def columns(db: Connection, relation: str) -> dict[str, str]:
 
 def arrow(db: Connection, query: str) -> pa.Table:
     return db.sql(query).to_arrow_table()
+
+
+def frame(db: Connection, query: str) -> "pd.DataFrame":
+    return arrow(db, query).to_pandas()
 
 
 def records(db: Connection, query: str) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import touchline
 from tests import reference
 from tests.support import credit
-from touchline.attribution import arrays
+from touchline import arrays
 
 
 @settings(max_examples=80)

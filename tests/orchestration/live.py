@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-DAG = "/api/v2/dags/attribution_daily"
+DAILY, HOURLY = "attribution_daily", "campaign_hourly"
 
 
 def free_port():
@@ -62,33 +62,35 @@ class Up:
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def finished(self, run_type, count=1, seconds=300):
+    def finished(self, run_type, count=1, seconds=300, dag=DAILY):
         """The states of the runs of one type, once there are `count` and all have ended."""
 
         def states():
-            runs = self.get(f"{DAG}/dagRuns", run_type=run_type, limit=100)["dag_runs"]
+            runs = self.get(f"/api/v2/dags/{dag}/dagRuns", run_type=run_type, limit=100)["dag_runs"]
             found = [run["state"] for run in runs]
             return len(found) >= count and {*found} <= {"success", "failed"} and found
 
         return until(states, seconds)
 
-    def trigger(self, logical_date=None, **conf):
+    def trigger(self, logical_date=None, dag=DAILY, **conf):
         """Each task's state and number of tries."""
-        run = self.post(f"{DAG}/dagRuns", logical_date=logical_date, conf=conf)["dag_run_id"]
-        self.finished("manual")
-        tasks = self.get(f"{DAG}/dagRuns/{run}/taskInstances")["task_instances"]
-        return {task["task_id"]: (task["state"], task["try_number"]) for task in tasks}
+        runs = f"/api/v2/dags/{dag}/dagRuns"
+        run = self.post(runs, logical_date=logical_date, conf=conf)["dag_run_id"]
+        self.finished("manual", dag=dag)
+        return {
+            task["rendered_map_index"] or task["task_id"]: (task["state"], task["try_number"])
+            for task in self.get(f"{runs}/{run}/taskInstances")["task_instances"]
+        }
 
-    def backfill(self, first, last, seconds=300):
-        """Newest first, four at a time. Both ends are local midnights."""
+    def backfill(self, first, last, seconds=300, dag=DAILY):
+        """Newest first, four at a time. Both ends are logical dates."""
         self.post(
             "/api/v2/backfills",
-            dag_id="attribution_daily",
+            dag_id=dag,
             from_date=first.isoformat(),
             to_date=last.isoformat(),
             run_backwards=True,
             max_active_runs=4,
         )
-        return self.finished(
-            "backfill", round((last - first).total_seconds() / 86_400) + 1, seconds
-        )
+        count = round((last - first).total_seconds() / (3600 if dag == HOURLY else 86_400)) + 1
+        return self.finished("backfill", count, seconds, dag)

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from aiosmtpd.controller import Controller
 
-from tests.orchestration.live import DAG, Up, free_port, until
+from tests.orchestration.live import DAILY, HOURLY, Up, free_port, until
 from tests.support import Site
 from touchline import clock
 
@@ -16,6 +16,7 @@ pytestmark = pytest.mark.xdist_group("up")
 # A zone where it is now about noon, so that no test straddles midnight.
 ZONE = f"Etc/GMT{clock.now().hour - 12 or -1:+d}"
 TODAY = clock.local_day(clock.now(), ZONE)
+DAG = f"/api/v2/dags/{DAILY}"
 SUCCESS = dict.fromkeys(
     ["ingest", "check_inputs", "attribute", "check_outputs", "publish"], ("success", 1)
 )
@@ -116,6 +117,29 @@ def test_a_block_is_not_retried_is_notified_and_can_be_overridden_in_the_form(up
 
 def test_a_mistyped_field_fails_rather_than_running_yesterday(up):
     assert up.trigger(date=str(ago(4)))["ingest"] == ("failed", 1)
+
+
+def test_an_hour_with_no_campaign_succeeds(up):
+    assert set(up.finished("scheduled", dag=HOURLY)) == {"success"}
+
+
+def test_a_bad_campaign_fails_alone_and_a_backfill_publishes_its_hours(up, site):
+    events = "".join(
+        f"u{n},{ago(2)} 0{n}:30,{name},exposure\n" for n in range(9) for name in ("bad", "good")
+    )
+    site.drop("campaigns/all.csv", f"campaign,shares,end\nbad,half and half,{ago(2)}\n")
+    site.drop("campaign_events/log.csv", "user_id,timestamp,campaign,event\n" + events)
+    exposed = "SELECT campaign, hour(as_of), exposed_users FROM cohort_hourly ORDER BY ALL"
+
+    tasks = up.trigger(dag=HOURLY, hour=f"{ago(2)}T03:00")
+    assert [tasks[name] for name in ("bad", "good")] == [("failed", 1), ("success", 1)]
+    assert up.finished("manual", dag=HOURLY) == ["failed"]
+    assert site.rows(exposed) == [("good", 3, 3)]
+
+    site.drop("campaigns/all.csv", f"campaign,end\nbad,{ago(2)}\n")
+    first, last = clock.cutoffs(ago(2), ZONE)[4:6]
+    assert up.backfill(first, last, dag=HOURLY) == ["success"] * 2
+    assert site.rows(exposed) == [(name, n, n) for name in ("bad", "good") for n in (3, 5, 6)]
 
 
 def test_it_is_private_and_leaves_no_process(up):

@@ -8,7 +8,7 @@ from tests.support import march
 from touchline import InputError, RunError, sql
 from touchline.lake import Lake, Staging
 from touchline.pipelines import daily
-from touchline.pipelines.daily.audit import accept
+from touchline.pipelines.audit import accept
 from touchline.quality.checks import declared_checks
 from touchline.quality.gate import Gate
 from touchline.quality.profile import profile

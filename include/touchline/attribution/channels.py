@@ -1,15 +1,10 @@
 """The channel rules: one spelling for each name, then rename, group and exclude."""
 
-import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from touchline.labels import fold
 from touchline.settings import Channels
-
-
-def fold(name: str) -> str:
-    """The same for every case of a name, and every way of encoding its accents."""
-    return unicodedata.normalize("NFC", name.casefold())
 
 
 class ChannelNames:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Floats, Hashes, Ints
+from touchline import arrays
+from touchline.arrays import Floats, Hashes, Ints
 from touchline.attribution.journeys import JourneyRule, Journeys
 from touchline.attribution.models.base import Model
 from touchline.attribution.resampling import Draw

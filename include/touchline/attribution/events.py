@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from touchline import clock
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats, Hashes, Ints
+from touchline import arrays, clock
+from touchline.arrays import Flags, Floats, Hashes, Ints
 from touchline.attribution.people import People
 from touchline.tables.results import DEFAULT_TYPE
 

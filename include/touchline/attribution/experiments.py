@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from touchline import clock, sql
-from touchline.attribution import arrays, people
-from touchline.attribution.arrays import Floats, Ints
+from touchline import arrays, clock, sql
+from touchline.arrays import Floats, Ints
+from touchline.attribution import people
 from touchline.attribution.journeys import JourneyRule, Journeys
 from touchline.attribution.log import Log
 from touchline.attribution.resampling import Draw, Tally

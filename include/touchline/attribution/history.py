@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from touchline import clock
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Ints
+from touchline import arrays, clock
+from touchline.arrays import Flags, Ints
 from touchline.attribution.events import FATIGUE_MICROS, Touches
 from touchline.attribution.experiments import Experiment
 from touchline.attribution.journeys import JourneyRule, Journeys

@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from touchline import clock
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats, Ints
+from touchline import arrays, clock
+from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.channels import matches
 from touchline.attribution.events import Events, Touches
 from touchline.settings import Settings

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from touchline import clock, sql
-from touchline.attribution import arrays, identity, money
-from touchline.attribution.arrays import Ints
+from touchline import arrays, clock, identity, sql
+from touchline.arrays import Ints
+from touchline.attribution import money
 from touchline.attribution.channels import ChannelNames
 from touchline.attribution.events import FATIGUE_MICROS, Conversions, Events, Listed, Touches
-from touchline.attribution.labels import Labels, encode
 from touchline.attribution.people import People
 from touchline.errors import InputError
+from touchline.labels import Labels, encode
 from touchline.settings import Settings
 from touchline.tables.results import DEFAULT_TYPE, NO_CAMPAIGN
 

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from touchline.arrays import Floats
 from touchline.attribution import resampling
-from touchline.attribution.arrays import Floats
 from touchline.attribution.credit import Claims, Credit
 from touchline.attribution.history import History
 from touchline.attribution.models import make_model

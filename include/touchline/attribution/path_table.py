@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from touchline import sql
 from touchline.attribution.channels import ChannelNames
 from touchline.attribution.events import Conversions, Events, Touches
-from touchline.attribution.labels import encode
+from touchline.labels import encode
 from touchline.settings import Settings
 from touchline.tables.results import DEFAULT_TYPE, NO_CAMPAIGN
 

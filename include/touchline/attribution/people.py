@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from touchline import sql
-from touchline.attribution.arrays import Ints
+from touchline.arrays import Ints
 from touchline.attribution.resampling import GROUPS
 
 GROUP = f"(md5_number(person::VARCHAR) % {GROUPS})::SMALLINT"

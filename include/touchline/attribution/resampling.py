@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Floats, Ints
+from touchline import arrays
+from touchline.arrays import Floats, Ints
 
 GROUPS = 512
 DRAWS = 100

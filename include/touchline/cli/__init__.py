@@ -10,7 +10,7 @@ from touchline.cli import jobs, results, standalone, workspaces
 from touchline.errors import TouchlineError
 
 app = typer.Typer(
-    help="Turn a growth team's raw logs into attribution.",
+    help="Turn a growth team's raw logs into decisions.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -1,7 +1,7 @@
 """Commands that run the jobs."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from touchline.cli.options import (
     Models,
     OneDay,
     chosen_days,
+    chosen_hours,
     open_workspace,
 )
 from touchline.cli.output import progress_bars
@@ -21,6 +22,10 @@ app = typer.Typer()
 run = typer.Typer(help="Run a job now, with no scheduler.", no_args_is_help=True)
 app.add_typer(run, name="run")
 log = logging.getLogger(__name__)
+
+
+def _hour_option(flag: str, about: str) -> Any:
+    return typer.Option(flag, metavar="YYYY-MM-DDTHH:00", help=about)
 
 
 @run.command("daily")
@@ -37,6 +42,28 @@ def run_daily(
     days = chosen_days(day, first, last)
     with progress_bars() as track:
         daily.run(open_workspace(folder), days, models or (), track)
+
+
+@run.command("hourly")
+def run_hourly(
+    hour: Annotated[str | None, _hour_option("--hour", "The cut-off, in local time.")] = None,
+    first: Annotated[str | None, _hour_option("--from", "The first cut-off of a range.")] = None,
+    last: Annotated[str | None, _hour_option("--to", "The last one; it counts.")] = None,
+    campaigns: Annotated[
+        list[str] | None, typer.Option("--campaign", help="Only this one; may be repeated.")
+    ] = None,
+    retrain: Annotated[
+        bool, typer.Option("--retrain", help="Though the day already has its models.")
+    ] = False,
+    folder: Folder = None,
+) -> None:
+    """Roll up each campaign, forecast its retention and judge its A/B test."""
+    from touchline.pipelines import hourly
+
+    workspace = open_workspace(folder)
+    hours = chosen_hours(hour, first, last, workspace.settings.timezone)
+    with progress_bars() as track:
+        hourly.run(workspace, hours, campaigns or (), track, retrain)
 
 
 @app.command()
@@ -57,9 +84,8 @@ def accept(
     folder: Folder = None,
 ) -> None:
     """Let a failed check pass, on the record."""
-    from touchline.pipelines.daily import audit
+    from touchline.pipelines import audit
 
     days, workspace = chosen_days(day, first, last), open_workspace(folder)
     audit.accept(workspace, check, days, reason)
-    log.info("Accepted %s on %s. Now run the blocked days again:", check, clock.describe(days))
-    log.info("  %s", workspace.command("run", "daily", *clock.options(days)))
+    log.info("Accepted %s on %s. Now run what it blocked again.", check, clock.describe(days))

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from datetime import date
+from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -56,3 +56,16 @@ def chosen_days(day: date | None, first: date | None, last: date | None) -> list
     if first > last:
         raise InputError(f"--from {first} is after --to {last}.")
     return clock.days_from(first, last)
+
+
+def chosen_hours(
+    hour: str | None, first: str | None, last: str | None, zone: str
+) -> list[datetime]:
+    if hour and not first and not last:
+        return clock.named_cutoffs(hour, zone)
+    if hour or not first or not last:
+        raise InputError("Give either --hour, or both --from and --to.")
+    start, end = clock.named_cutoffs(first, zone)[0], clock.named_cutoffs(last, zone)[-1]
+    if start > end:
+        raise InputError(f"--from {first} is after --to {last}.")
+    return clock.cutoffs_between(start, end, zone)

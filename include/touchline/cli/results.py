@@ -15,7 +15,7 @@ from touchline.cli.options import (
     chosen_days,
     open_workspace,
 )
-from touchline.cli.output import print_rows
+from touchline.cli.output import print_rows, progress_bars
 
 app = typer.Typer()
 
@@ -42,6 +42,39 @@ def credit(
 
     days = chosen_days(day, first, last)
     print_rows(period_credit(open_workspace(folder), days, models or ()), form)
+
+
+@app.command()
+def verdicts(
+    day: OneDay = None,
+    record: Annotated[bool, typer.Option("--record", help="How past verdicts fared.")] = False,
+    form: Output = Format.TABLE,
+    folder: Folder = None,
+) -> None:
+    """Show each A/B test's latest verdict."""
+    from touchline.pipelines import verdicts
+
+    workspace = open_workspace(folder)
+    print_rows(
+        verdicts.track_record(workspace) if record else verdicts.latest(workspace, day), form
+    )
+
+
+@app.command()
+def backtest(
+    first: FirstDay = None,
+    last: LastDay = None,
+    hour: Annotated[int, typer.Option(min=1, max=24, help="The local hour to forecast at.")] = 11,
+    form: Output = Format.TABLE,
+    folder: Folder = None,
+) -> None:
+    """Show each retention model's error on past days; by default the last seven with labels."""
+    from touchline.pipelines.hourly.backtest import backtest
+
+    days = chosen_days(None, first, last) if first or last else []
+    with progress_bars() as track:
+        rows = backtest(open_workspace(folder), days, hour, track)
+    print_rows(rows, form)
 
 
 @app.command()

@@ -14,13 +14,13 @@ app = typer.Typer()
 log = logging.getLogger(__name__)
 
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]
-USERS, DAYS, DEMO_DAYS = 20_000, 60, 14
+USERS, DAYS, DEMO_DAYS, HOURLY_DAYS = 20_000, 60, 14, 4
 
 
 @app.command()
 def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
-    """Simulate a workspace, run its last two weeks, and show the credit."""
-    from touchline.pipelines import daily
+    """Simulate a workspace, run every job on its last days, and show the credit and verdicts."""
+    from touchline.pipelines import daily, hourly, verdicts
     from touchline.pipelines.period import period_credit
     from touchline.simulate import exports
     from touchline.workspace import Workspace
@@ -32,6 +32,11 @@ def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
     days = clock.days_from(last - (DEMO_DAYS - 1) * clock.DAY, last)
     with progress_bars() as track:
         daily.run(workspace, days, track=track)
+        zone = workspace.settings.timezone
+        mornings = [clock.named_cutoffs(f"{day}T11:00", zone)[0] for day in days[-HOURLY_DAYS:-1]]
+        hourly.run(workspace, [*mornings, *clock.cutoffs(last, zone)], track=track)
+    for verdict in verdicts.latest(workspace).to_pylist():
+        log.info("%s. %s", verdict["campaign"], verdict["message"])
     summary = period_credit(workspace, days, ())
     print_rows(
         summary.select(["model", "channel", "conversions", "low", "high", "value", "roi"]), form

@@ -7,17 +7,52 @@ from touchline.errors import InputError, MissingColumnsError, unknown
 from touchline.ingest.expressions import Expression
 from touchline.ingest.raw import Raw, Wanted, plain
 from touchline.settings import Layout
-from touchline.tables.schema import Kind
+from touchline.tables.schema import Kind, column_name
 from touchline.tables.sources import CONVERSIONS, Source
 
 # Without these, every conversion would quietly be worth 0.
 LIKE_VALUE = {"revenue", "amount", "total", "ordertotal", "ordervalue", "conversionvalue", "sales"}
+# Names that ingest has its own use for.
+RESERVED = {
+    "feed",
+    "file",
+    "line",
+    "delivery",
+    "recency",
+    "fault",
+    "faulty",
+    "person",
+    "time",
+    "timestamp",
+}
 
 
 def check_layout(source: Source, layout: Layout) -> None:
     for field in (*layout.columns, *layout.select):
-        if field not in source.names:
+        if field not in source.names and not source.further:
             raise unknown(f"{source.name} column", field, source.names)
+        if field != _further_name(field):
+            raise InputError(f"Call the {source.name} column {field!r} {_further_name(field)!r}.")
+
+
+def with_further_columns(raw: Raw, source: Source, layout: Layout) -> tuple[Source, Layout]:
+    """The further columns that the layout names; if it names none, all the file's other ones."""
+    named = [name for name in (*layout.columns, *layout.select) if name not in source.names]
+    if named or not source.further:
+        return source.widened(dict.fromkeys(named)), layout
+    taken = wanted_titles(source, layout)
+    titles: dict[str, str] = {}
+    for title in raw.header.values():
+        if title and plain(title) not in taken:
+            if (name := _further_name(title)) in titles:
+                raise InputError(f"the columns {titles[name]!r} and {title!r} are too much alike.")
+            titles[name] = title
+    return source.widened(titles), layout.model_copy(update={"columns": layout.columns | titles})
+
+
+def _further_name(title: str) -> str:
+    name = column_name(title)
+    return f"own_{name}" if name in RESERVED else name
 
 
 def wanted_titles(source: Source, layout: Layout) -> Wanted:

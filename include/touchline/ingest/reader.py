@@ -64,6 +64,7 @@ def read(
         else:
             nothing = dict.fromkeys(source.needed, pa.array([], pa.string()))
             raw, layout = formats.open_frame(db, nothing), Layout()
+        source, layout = mapping.with_further_columns(raw, source, layout)
         return _screen(
             db, raw, mapping.map_columns(db, raw, source, layout, excused), source, layout
         )

@@ -1,7 +1,7 @@
 """Which rows stand when data is delivered more than once."""
 
 from touchline import sql
-from touchline.tables.sources import LIFT_TESTS, SPEND, Source
+from touchline.tables.sources import CAMPAIGNS, LIFT_TESTS, SPEND, USER_TAGS, Source
 
 
 def standing(source: Source, rows: str) -> str:
@@ -13,6 +13,10 @@ def standing(source: Source, rows: str) -> str:
     if source is LIFT_TESTS:  # a platform may revise a test's result
         test = 'lower(channel), start, "end", lower(conversion_type)'
         return f"FROM {rows} QUALIFY recency = max(recency) OVER (PARTITION BY {test})"
+    if source is CAMPAIGNS:
+        return f"FROM {rows} QUALIFY recency = max(recency) OVER (PARTITION BY lower(campaign))"
+    if source.name == USER_TAGS.name:
+        return _newest_tags(source, rows)
     return _newest_figures(rows) if source is SPEND else _without_repeats(source, rows)
 
 
@@ -24,6 +28,13 @@ def _newest_figures(rows: str) -> str:
             QUALIFY recency = max(recency) OVER (PARTITION BY feed, date, lower(channel), campaign)
         )
         GROUP BY ALL"""
+
+
+def _newest_tags(source: Source, rows: str) -> str:
+    """Tag by tag, since one file may give a user's age and another their city."""
+    kept = [*source.names[len(USER_TAGS.names) :], "feed", "file", "line"]
+    newest = ", ".join(f"arg_max({c}, recency << 40 | line) AS {c}" for c in map(sql.name, kept))
+    return f"SELECT user_id, date, {newest} FROM {rows} GROUP BY ALL"
 
 
 def _without_repeats(source: Source, rows: str) -> str:

@@ -1,6 +1,6 @@
 """Giving each mapped column its declared type, and each unusable row its reason."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from touchline import sql
 from touchline.errors import InputError
@@ -11,6 +11,7 @@ from touchline.tables.sources import (
     BASELINE,
     CONVERTS,
     PATHS,
+    SOURCES,
     SPEND,
     TOUCHPOINTS,
     UNATTRIBUTED,
@@ -67,6 +68,8 @@ class Parser:
         for field in present:
             stored = types[f"_{field.name}"]
             values[field.name] = self._value(cells, field, stored)
+            if source.further and field.name not in SOURCES[source.name].names:
+                values[field.name] = self._tag(cells, field, stored, values[field.name])
             faults |= _faults(field, stored)
             if field.kind == Kind.NUMBER and stored == "VARCHAR" and "currency" in values:
                 marked = numbers.currency_in(_cell(field))
@@ -77,7 +80,9 @@ class Parser:
             summary = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
             faults = {f"list_bool_or([{summary} FOR name IN {names}])": "'totals'"} | faults
         if "end" in values:
-            faults['"end" <= start'] = "'end is not after start'"
+            # A campaign's last day counts, and a test's last instant does not.
+            too_soon = '"end" < start' if source.name == "campaigns" else '"end" <= start'
+            faults[too_soon] = "'end is not after start'"
         if source is PATHS:
             faults["total_conversions = 0 AND total_conversion_value > 0"] = (
                 "'has value but no conversions'"
@@ -123,6 +128,23 @@ class Parser:
             case _:
                 return f"CASE coalesce({cell}, 0) WHEN 0 THEN false WHEN 1 THEN true END"
 
+    def _tag(self, cells: str, field: Column, stored: str, text: str) -> str:
+        """Text, and empty if blank. A column of amounts such as 1.234,5 is spelled as 1234.5."""
+        if stored == "VARCHAR" and self._holds_written_amounts(cells, text):
+            amount = self._value(cells, replace(field, kind=Kind.NUMBER), stored)
+            text = rf"regexp_replace(({amount})::VARCHAR, '\.0$', '')"
+        return f"coalesce({text}, '')"
+
+    def _holds_written_amounts(self, cells: str, text: str) -> bool:
+        [found] = sql.row(
+            self.db,
+            rf"""SELECT bool_or(regexp_matches(cell, '\d,\d|\p{{Sc}}'))
+                AND bool_and({numbers.is_amount("cell")})
+            FROM (SELECT DISTINCT {text} AS cell FROM {cells})
+            WHERE lower(cell) NOT IN {NO_VALUE}""",
+        )
+        return bool(found)
+
     def _instant(self, cells: str, field: Column, stored: str) -> str:
         cell, zone = _cell(field), self.layout.timezone or "UTC"
         if stored == "VARCHAR":
@@ -141,6 +163,8 @@ def _cell(field: Column) -> str:
 def _given(field: Column, stored: str) -> str:
     """The cell, null if blank: in its own type where that suits the field, else as trimmed text."""
     cell = sql.name(field.name)
+    if field.name == "shares" and stored.startswith(("STRUCT", "MAP")):
+        return f"to_json({cell})::VARCHAR"
     if stored.endswith(("]", ")")) and not stored.startswith(("DECIMAL", "ENUM")):
         raise InputError(f"{field.name} is nested ({stored[:80]}). Pick a part with `select`.")
     if stored in FLOATS and field.kind != Kind.DATE:

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from touchline import clock, sql
 from touchline.errors import InputError
+from touchline.lake.stored import Stored
 from touchline.tables.schema import Table
 
 Rows: TypeAlias = pa.Table | pa.RecordBatchReader
@@ -34,20 +35,15 @@ class Lake:
         delta = self._open(table)
         return delta.version() if delta else None
 
-    def stored_schema(self, table: Table, version: int) -> pa.Schema:
-        return pa.schema(DeltaTable(self.root / table.name, version=version).schema().to_arrow())
+    def open(self, table: Table, version: int | None = None) -> Stored:
+        """The table as it is now, or as it was at `version`."""
+        if not (delta := self._open(table, version)):
+            return Stored(table, table.schema, [])
+        return Stored(table, pa.schema(delta.schema().to_arrow()), delta.file_uris())
 
-    def view(self, db: sql.Connection, table: Table, version: int | None = None) -> str:
-        """Name the table's rows in `db`, as they are now or as they were at `version`."""
-        delta = self._open(table, version)
-        if not delta or not (files := delta.file_uris()):
-            return sql.register(db, table.schema.empty_table())
-        hive = f"hive_types = {{{table.partition}: DATE}}" if table.partition else ""
-        return sql.view(
-            db,
-            f"""SELECT {", ".join(map(sql.name, table.names))}
-            FROM read_parquet({sql.paths(files)}, {hive or "hive_partitioning = false"})""",
-        )
+    def view(self, db: sql.Connection, table: Table, days: Iterable[date] | None = None) -> str:
+        """Name the table's rows in `db`: all, or those of some partitions."""
+        return self.open(table).on(days).view(db)
 
     def read(self, table: Table) -> list[dict[str, Any]]:
         """A small table, whole."""
@@ -78,12 +74,14 @@ class Lake:
 
     def _write(self, table: Table, rows: Rows, **how: Any) -> None:
         batches = rows.to_batches() if isinstance(rows, pa.Table) else rows
-        conformed = (batch.select(table.names).cast(table.schema) for batch in batches)
+        schema = table.schema_for(rows.schema)
+        conformed = (batch.select(schema.names).cast(schema) for batch in batches)
         with self.writing:
             write_deltalake(
                 self.root / table.name,
-                pa.RecordBatchReader.from_batches(table.schema, conformed),
+                pa.RecordBatchReader.from_batches(schema, conformed),
                 partition_by=table.partition,
+                schema_mode="merge" if table.further else None,
                 **how,
             )
 

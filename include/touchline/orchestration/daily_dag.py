@@ -1,6 +1,5 @@
 """The DAG `attribution_daily`."""
 
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from airflow.sdk import (
 )
 
 from touchline.orchestration import daily_tasks
-from touchline.orchestration.common import asset, default_args
+from touchline.orchestration.common import NAMES, asset, default_args, override_fields, waiting
 from touchline.tables import RESULTS
 from touchline.workspace import Workspace
 
@@ -48,7 +47,6 @@ STEP_DOCS = {
 
 
 def _form() -> dict[str, Param]:
-    names: dict[str, Any] = {"type": ["null", "array"], "items": {"type": "string"}}
     return {
         "day": Param(
             None,
@@ -58,22 +56,9 @@ def _form() -> dict[str, Param]:
             format="date",
         ),
         "models": Param(
-            None, "One a line. If empty: those in touchline.toml.", title="Models", **names
+            None, "One a line. If empty: those in touchline.toml.", title="Models", **NAMES
         ),
-        "accept": Param(
-            None,
-            "Failed checks to let pass on this day, one a line.",
-            title="Accept checks",
-            section="Override a block",
-            **names,
-        ),
-        "reason": Param(
-            None,
-            "Goes on the record, with your name.",
-            title="Reason",
-            section="Override a block",
-            type=["null", "string"],
-        ),
+        **override_fields(),
     }
 
 
@@ -95,13 +80,7 @@ def attribution_daily(folder: Path | str | None = None) -> DAG:
         tags={"touchline"},
     ) as dag:
 
-        @task.sensor(
-            mode="reschedule",
-            poke_interval=60,
-            # The task keeps its own, earlier deadline.
-            timeout=timedelta(days=11).total_seconds(),
-            doc_md="Reads new files, and waits for the day's data.",
-        )
+        @waiting("Reads new files, and waits for the day's data.")
         def ingest() -> PokeReturnValue:
             return daily_tasks.ingest(workspace)
 

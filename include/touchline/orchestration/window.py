@@ -1,6 +1,6 @@
-"""Which day of data a DAG run is about."""
+"""Which day or hour of data a DAG run is about."""
 
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from touchline import clock
@@ -21,3 +21,11 @@ def data_day(dag_run: Any, zone: str) -> date:
         return clock.local_day(dag_run.run_after, zone) - clock.DAY
     last_whole = clock.local_day(dag_run.start_date or clock.now(), zone) - clock.DAY
     return min(clock.local_day(dag_run.logical_date, zone), last_whole)
+
+
+def data_hours(dag_run: Any, zone: str) -> list[datetime]:
+    """The form's cut-off, else the last one by the logical date, else the last before the run."""
+    if asked := (dag_run.conf or {}).get("hour"):
+        return clock.named_cutoffs(str(asked), zone)
+    instant = min(dag_run.logical_date or dag_run.run_after, dag_run.start_date or clock.now())
+    return [clock.last_cutoff(instant, zone)]

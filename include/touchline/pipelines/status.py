@@ -10,10 +10,12 @@ import pyarrow as pa
 from touchline import clock, sql
 from touchline.errors import InputError
 from touchline.lake import Lake
-from touchline.pipelines.daily.compute import load_days
+from touchline.pipelines.daily.compute import load_days, open_log
 from touchline.pipelines.daily.ledger import Entry, Ledger
-from touchline.pipelines.daily.snapshot import Snapshot
+from touchline.pipelines.hourly import ledger as hourly
 from touchline.pipelines.intake import Manifest, survey
+from touchline.pipelines.snapshot import Snapshot
+from touchline.tables.sources import DAILY_SOURCES
 from touchline.workspace import Workspace
 
 
@@ -29,6 +31,7 @@ def status(workspace: Workspace) -> pa.Table:
     lake = Lake(workspace.lake)
     manifest = Manifest.read(lake)
     items = [*_files(workspace, manifest), *_days(workspace, lake, manifest)]
+    items += _hours(workspace, lake, manifest)
     schema = pa.schema(dict.fromkeys(Item._fields, pa.string()))
     return pa.Table.from_pylist([item._asdict() for item in items], schema)
 
@@ -71,24 +74,50 @@ def _days(workspace: Workspace, lake: Lake, manifest: Manifest) -> Iterator[Item
             yield Item(state, "daily", clock.describe(stretch), detail, command)
 
 
+def _hours(workspace: Workspace, lake: Lake, manifest: Manifest) -> Iterator[Item]:
+    zone, states = workspace.settings.timezone, defaultdict(list)
+    ledger = hourly.Ledger(lake, zone)
+    for hour, entry in (pair for hours in ledger.days.values() for pair in hours.items()):
+        why = _unsound(entry, workspace)
+        if not why and entry.may_have_changed(manifest):
+            why = "late data may change it"
+        states[("stale", why) if why else ("published", "")].append(hour)
+    for hour, failures in ledger.failures.items():
+        for campaign, failure in failures.items():
+            states["failed", f"{campaign}: " * bool(campaign) + (failure.message or "")].append(
+                hour
+            )
+    for (state, detail), hours in states.items():
+        for stretch in clock.stretches({clock.cutoff_day(hour, zone) for hour in hours}):
+            own = [hour for hour in hours if clock.cutoff_day(hour, zone) in stretch]
+            first, last = (clock.hour_name(end(own), zone) for end in (min, max))
+            mend = workspace.command("run", "hourly", "--from", first, "--to", last)
+            command = "" if state == "published" else mend
+            yield Item(state, "hourly", clock.describe_hours(own, zone), detail, command)
+
+
+def _unsound(entry: Entry | hourly.Entry, workspace: Workspace) -> str | None:
+    if entry.status == "publishing":
+        return "publishing was cut short, or is under way"
+    return None if entry.follows(workspace.settings) else "made under other settings"
+
+
 def _stale(
     workspace: Workspace, lake: Lake, manifest: Manifest, entries: Iterable[Entry]
 ) -> dict[date, str]:
     settings, stale, suspects = workspace.settings, {}, {}
     for entry in entries:
-        if entry.status == "publishing":
-            stale[entry.date] = "publishing was cut short, or is under way"
-        elif not entry.follows(settings):
-            stale[entry.date] = "made under other settings"
+        if why := _unsound(entry, workspace):
+            stale[entry.date] = why
         elif lacking := set(settings.attribution.models) - set(entry.models):
             stale[entry.date] = f"made without {', '.join(sorted(lacking))}"
-        elif manifest.may_have_changed(entry.date, entry.input_sequence):
+        elif entry.may_have_changed(manifest):
             suspects[entry.date] = entry
     if not suspects:
         return stale
     with sql.connect() as db:
         try:
-            log = Snapshot.take(lake, manifest).log(db, lake, settings)
+            log = open_log(db, lake, Snapshot.take(lake, manifest, DAILY_SOURCES), settings)
             for inputs in load_days(log, {day: entry.models for day, entry in suspects.items()}):
                 now, then = inputs.digest().split(), suspects[inputs.day].input_digest.split()
                 if now[0] != then[0]:

@@ -24,6 +24,10 @@ def within(column: str, low: float | None, high: float | None) -> tuple[str, dic
     return "expect_column_values_to_be_between", bounds
 
 
+def empty(column: str) -> tuple[str, dict[str, Any]]:
+    return "expect_column_values_to_be_null", {"column": column}
+
+
 def declared_checks(table: Table, key: Sequence[str], advice: str) -> list[Check]:
     def check(aspect: str, type_: str, arguments: dict[str, Any], why: str) -> Check:
         return Check(f"{table.name}.{aspect}", type_, arguments, why, advice)

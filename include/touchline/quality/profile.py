@@ -18,31 +18,26 @@ def profile(db: sql.Connection, rows: str, key: Sequence[str], sample_rows: int)
     """
     [count] = sql.row(db, f"SELECT count(*) FROM {rows}")
     if count <= sample_rows:
-        return _frame(db, f"FROM {rows}")
-    with_ids = sql.table(db, f"FROM {rows}")
+        return sql.frame(db, f"FROM {rows}")
+    # A hash names a row with no copy of the batch. Rows that share one are shown together.
+    named = sql.view(db, f"SELECT *, hash(*COLUMNS(*)) AS _row FROM {rows}")
     picks = []
-    for column, stored in sql.columns(db, with_ids).items():
-        picks.append(f"min(rowid) FILTER ({sql.name(column)} IS NULL)")
+    for column, stored in sql.columns(db, rows).items():
+        picks.append(f"min(_row) FILTER ({sql.name(column)} IS NULL)")
         if stored == "DOUBLE":
-            picks += [f"arg_{end}(rowid, {sql.name(column)})" for end in ("min", "max")]
-    chosen = [f"SELECT unnest([{', '.join(picks)}]) FROM {with_ids} GROUP BY date"]
+            picks += [f"arg_{end}(_row, {sql.name(column)})" for end in ("min", "max")]
+    chosen = [f"SELECT unnest([{', '.join(picks)}]) FROM {named} GROUP BY date"]
     if key:
         chosen.append(
             f"""SELECT unnest(pair) FROM (
-                SELECT [min(rowid), max(rowid)] AS pair FROM {with_ids}
+                SELECT [min(_row), max(_row)] AS pair FROM {named}
                 WHERE {" AND ".join(f"{column} IS NOT NULL" for column in key)}
                 GROUP BY date, hash({", ".join(key)}) HAVING count(*) > 1
                 QUALIFY row_number() OVER (PARTITION BY date) <= {REPEATS_SHOWN})"""
         )
-    frame = _frame(
+    sampled = f"_row % {-(-count // sample_rows)} = 0"
+    return sql.frame(
         db,
-        f"""FROM {with_ids}
-        WHERE rowid % {-(-count // sample_rows)} = 0 OR rowid IN ({" UNION ALL ".join(chosen)})""",
+        f"""SELECT * EXCLUDE (_row) FROM {named}
+        WHERE {sampled} OR _row IN ({" UNION ALL ".join(chosen)})""",
     )
-    db.execute(f"DROP TABLE {with_ids}")
-    return frame
-
-
-def _frame(db: sql.Connection, query: str) -> pd.DataFrame:
-    frame: pd.DataFrame = sql.arrow(db, query).to_pandas()
-    return frame

@@ -7,11 +7,16 @@ import pandas as pd
 
 from touchline import clock
 from touchline.errors import InputError
+from touchline.retention.calendar import Calendar
 from touchline.simulate.markets import simulate_market
+from touchline.simulate.product import Product
 from touchline.simulate.world import World
-from touchline.workspace import Workspace
+from touchline.workspace import SETTINGS_FILE, Workspace
 
 TRUTH_FILE = "truth.csv"
+LIFTS_FILE = "truth_lifts.csv"
+LARGE_SOURCES = ("activity", "campaign_events")
+PRODUCT_DAYS = 35
 CAMPAIGNS = ["always_on", "promotion", "new_customers"]
 ANONYMOUS_SHARE = 0.3
 
@@ -72,15 +77,62 @@ def as_logs(world: World, start: datetime, seed: int = 0) -> dict[str, pd.DataFr
     return logs
 
 
+def product_logs(product: Product, zone: str) -> dict[str, pd.DataFrame]:
+    """The hourly job's sources, and `truth`: each bucket's true lift on each day."""
+    days, made = list(product.days), product.run()
+    spans = np.array([clock.day_span(day, zone) for day in days]) // 1_000_000
+    ids = "u" + pd.Series(range(product.users)).astype(str)
+
+    def stamped(rows: pd.DataFrame) -> pd.DataFrame:
+        start, end = spans[rows["day"]].T
+        seconds = start + (rows["hour"].to_numpy() / 24 * (end - start)).astype(int)
+        stamps = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone)
+        own = pd.DataFrame(
+            {"user_id": ids.array.take(rows["user"].to_numpy()), "timestamp": stamps}
+        )
+        return own.join(rows.drop(columns=["user", "day", "hour"]))
+
+    def day_at(offset: int) -> date:
+        return days[max(offset, 1 - len(days)) - 1]
+
+    campaigns = [
+        {
+            "campaign": offer.name,
+            "kind": offer.kind,
+            "shares": ", ".join(f"{bucket}=1" for bucket in ("control", *offer.buckets)),
+            "start": day_at(offer.days[0]),
+            "end": day_at(offer.days[1]) if offer.days[1] < 0 else None,
+        }
+        for offer in product.offers
+    ]
+    truth = made["truth"].assign(date=np.array(days)[made["truth"]["day"]])
+    lifts = truth.groupby(["date", "campaign", "bucket"], as_index=False)
+    return {
+        "activity": stamped(made["activity"]),
+        "campaign_events": stamped(made["campaign_events"]),
+        "user_tags": product.tags.assign(user_id=ids)[["user_id", *product.tags]],
+        "campaigns": pd.DataFrame(campaigns),
+        "truth": lifts.agg(users=("gain", "size"), lift=("gain", "mean")),
+    }
+
+
 def simulate(workspace: Workspace, market: str, users: int, days: int, seed: int) -> None:
     """Fill an empty inbox with `days` whole days and today so far; the truth goes beside it."""
     if any(path.is_file() for path in workspace.inbox.rglob("*")):
         raise InputError(f"{workspace.inbox} already holds files. Simulate into a new folder.")
-    zone, now = workspace.settings.timezone, clock.now()
+    if not (country := workspace.settings.holidays):
+        settings, country = workspace.root / SETTINGS_FILE, "US"
+        settings.write_text(f'holidays = "{country}"\n{settings.read_text("utf-8-sig")}', "utf-8")
+    zone, now, calendar = workspace.settings.timezone, clock.now(), Calendar(country=country)
     start = clock.day_start(clock.local_day(now, zone) - days * clock.DAY, zone)
     world = simulate_market(market, users, (now - start) / clock.DAY, seed)
     logs = as_logs(world, pd.Timestamp(start).tz_convert(zone), seed)
-    truth = logs.pop("truth")
+    truth, today = logs.pop("truth"), clock.local_day(now, zone)
+    span = clock.days_from(today - min(days, PRODUCT_DAYS) * clock.DAY, today)
+    logs |= product_logs(Product(users, span, calendar, seed=seed), zone)
+    lifts = logs.pop("truth")
+    for source in ("activity", "campaign_events"):
+        logs[source] = logs[source][logs[source]["timestamp"] < now]
     for source, rows in logs.items():
         folder = workspace.inbox / source
         folder.mkdir(exist_ok=True)
@@ -91,7 +143,12 @@ def simulate(workspace: Workspace, market: str, users: int, days: int, seed: int
         # One file a week of history keeps the demo quick; any split gives the same results.
         weeks = pd.to_datetime(when).dt.tz_localize(None).dt.to_period("W").dt.start_time.dt.date
         for week, part in rows.groupby(weeks):
-            part.sort_values(str(when.name)).to_csv(folder / f"week-of-{week}.csv", index=False)
+            part, path = part.sort_values(str(when.name)), folder / f"week-of-{week}"
+            if source in LARGE_SOURCES:
+                part.to_parquet(path.with_suffix(".parquet"), index=False)
+            else:
+                part.to_csv(path.with_suffix(".csv"), index=False)
+    lifts.to_csv(workspace.root / LIFTS_FILE, index=False)
     truth.to_csv(workspace.root / TRUTH_FILE, index=False)
 
 

@@ -1,15 +1,17 @@
 """Every table of the lake, each declared once."""
 
+from touchline.tables.campaigns import HOURLY_RESULTS
 from touchline.tables.records import RECORDS
 from touchline.tables.results import RESULTS
 from touchline.tables.sources import SOURCES
 
-__all__ = ["RECORDS", "RESULTS", "SOURCES", "TABLES"]
+__all__ = ["HOURLY_RESULTS", "RECORDS", "RESULTS", "SOURCES", "TABLES"]
 
 TABLES = {
     table.name: table
     for table in (
         *RESULTS,
+        *HOURLY_RESULTS,
         *(source.table for source in SOURCES.values()),
         *RECORDS,
         *(source.delivered for source in SOURCES.values()),

@@ -8,6 +8,13 @@ DATE = Column("date", Kind.DATE, "The day of data.")
 RUN = Column("run_id", Kind.TEXT, "The run.")
 CHECK = Column("check_name", Kind.TEXT, "The name that `touchline accept` takes.")
 MESSAGE = Column("message", Kind.TEXT, "What is wrong, and what to do.").optional()
+STATUS = Column("status", Kind.TEXT, "`publishing`, then `published`; or `failed`.")
+SETTINGS = Column("settings", Kind.TEXT, "The settings, as JSON.").optional()
+INPUTS = (
+    Column("input_versions", Kind.TEXT, "Each source's Delta version, as JSON.").optional(),
+    Column("input_sequence", Kind.INTEGER, "The last row of `files` that it saw.").optional(),
+)
+RELEASE = Column("release", Kind.TEXT, "Touchline's version.").optional()
 
 FILES = Table(
     "files",
@@ -49,20 +56,54 @@ QUARANTINE = Table(
 
 RUNS = Table(
     "runs",
-    "What became of each day in each run.",
+    "What became of each day in each run of the daily job.",
     (
         DATE,
         Column("job", Kind.TEXT, "`daily`."),
-        Column("status", Kind.TEXT, "`publishing`, then `published`; or `failed`."),
+        STATUS,
         MESSAGE,
         Column("models", Kind.TEXTS, "The models that were run.").optional(),
-        Column("settings", Kind.TEXT, "The settings, as JSON.").optional(),
+        SETTINGS,
         Column("settings_digest", Kind.TEXT, "Of the settings that shape credit.").optional(),
-        Column("input_versions", Kind.TEXT, "Each source's Delta version, as JSON.").optional(),
-        Column("input_sequence", Kind.INTEGER, "The last row of `files` that it saw.").optional(),
+        *INPUTS,
         Column("input_digest", Kind.TEXT, "Of the rows that bear on the day.").optional(),
-        Column("release", Kind.TEXT, "Touchline's version.").optional(),
+        RELEASE,
         RUN,
+        AT,
+    ),
+)
+
+HOURLY_RUNS = Table(
+    "hourly_runs",
+    "What became of each cut-off in each run of the hourly job.",
+    (
+        DATE,
+        Column("as_of", Kind.INSTANT, "The cut-off."),
+        Column("campaign", Kind.TEXT, "Null where the row is about every campaign.").optional(),
+        STATUS,
+        MESSAGE,
+        Column("labelled", Kind.INTEGERS, "Horizons whose later day was in.").optional(),
+        Column("model_version", Kind.TEXT, "Null where it issued no forecast.").optional(),
+        SETTINGS,
+        Column("settings_digest", Kind.TEXT, "Of the settings that shape cohorts.").optional(),
+        *INPUTS,
+        RELEASE,
+        RUN,
+        AT,
+    ),
+    partition="date",
+)
+
+RETENTION_MODELS = Table(
+    "retention_models",
+    "One row for each horizon and model in each version of a day's retention models.",
+    (
+        DATE,
+        Column("model_version", Kind.TEXT, "Names its folder in `lake/_models/retention/`."),
+        Column("horizon", Kind.INTEGER, "In days."),
+        Column("model", Kind.TEXT, "The model."),
+        Column("weight", Kind.NUMBER, "Its share in `best`."),
+        Column("labelled_days", Kind.DATES, "The days that it learned from."),
         AT,
     ),
 )
@@ -93,4 +134,4 @@ ACCEPTANCES = Table(
     ),
 )
 
-RECORDS = (FILES, QUARANTINE, RUNS, CHECK_RESULTS, ACCEPTANCES)
+RECORDS = (FILES, QUARANTINE, RUNS, HOURLY_RUNS, RETENTION_MODELS, CHECK_RESULTS, ACCEPTANCES)

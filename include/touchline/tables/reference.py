@@ -1,6 +1,6 @@
 """Prints docs/tables.md."""
 
-from touchline.tables import RECORDS, RESULTS, SOURCES
+from touchline.tables import HOURLY_RESULTS, RECORDS, RESULTS, SOURCES
 from touchline.tables.schema import Table
 
 INTRODUCTION = """# Tables
@@ -15,7 +15,8 @@ reader. Instants are UTC, and a `date` is a day in the workspace's time zone. Be
 
 def render() -> str:
     groups = {
-        "Results": RESULTS,
+        "Daily results": RESULTS,
+        "Hourly results": HOURLY_RESULTS,
         "Sources": tuple(source.table for source in SOURCES.values()),
         "Records": RECORDS,
     }
@@ -30,7 +31,7 @@ def _section(table: Table) -> str:
     partition = f" Partitioned by `{table.partition}`." if table.partition else ""
     rows = "".join(
         f"| `{c.name}` | {c.kind.value}{'' if c.required else ', optional'} | {c.about} |\n"
-        for c in table.columns
+        for c in (*table.columns, *table.further)
     )
     heading = f"### {table.name}\n\n{table.about}{key}{partition}\n\n"
     return f"{heading}| column | type | meaning |\n| --- | --- | --- |\n{rows}"

@@ -1,5 +1,6 @@
 """How a table is declared. Its Arrow schema, its checks and its docs all follow from this."""
 
+import re
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -17,6 +18,7 @@ class Kind(Enum):
     TEXTS = "list of text"
     NUMBER = "number"
     INTEGER = "integer"
+    INTEGERS = "list of integers"
     FLAG = "flag"
 
 
@@ -29,11 +31,18 @@ ARROW_TYPES = {
     Kind.TEXTS: pa.list_(pa.string()),
     Kind.NUMBER: pa.float64(),
     Kind.INTEGER: pa.int64(),
+    Kind.INTEGERS: pa.list_(pa.int64()),
     Kind.FLAG: pa.bool_(),
 }
 
 # Far beyond any real amount, and finite, so that a range check refuses infinity.
 LARGEST_NUMBER = 1e15
+
+
+def column_name(text: str) -> str:
+    """A user's name for something, in a form that SQL and every Delta reader take as it is."""
+    words = re.findall(r"(?:[0-9a-z]|[^\x00-\x7f\s])+", text.lower())
+    return "_".join(words) or "unnamed"
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,8 @@ class Table:
     columns: tuple[Column, ...]
     key: tuple[str, ...] = ()
     partition: str | None = None
+    # Kinds of further columns, which the data names. In any that counts, a null means 0.
+    further: tuple[Column, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -63,11 +74,16 @@ class Table:
 
     def conform(self, rows: pa.Table) -> pa.Table:
         """The rows with just this table's columns and types; null in any that they lack."""
+        schema = self.schema_for(rows.schema)
         columns = [
-            rows[f.name] if f.name in rows.column_names else pa.nulls(len(rows))
-            for f in self.schema
+            rows[f.name] if f.name in rows.column_names else pa.nulls(len(rows)) for f in schema
         ]
-        return pa.table(columns, self.names).cast(self.schema)
+        return pa.table(columns, schema.names).cast(schema)
+
+    def schema_for(self, given: pa.Schema) -> pa.Schema:
+        """The declared schema, and any further columns of `given` that the table takes."""
+        further = [f for f in given if self.further and f.name not in self.names]
+        return pa.schema([*self.schema, *further])
 
     @cached_property
     def schema(self) -> pa.Schema:

@@ -1,7 +1,9 @@
 """The tables that users' files fill."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from touchline.tables.schema import Column, Kind, Table
 
@@ -25,6 +27,7 @@ class Source:
     time: str | None = None  # the field that puts a row on a day; None if it bears on every day
     id: str | None = None  # of rows that share this field, the newest stands
     may_be_blank: tuple[str, ...] = ()  # optional in a row, yet every file must have the column
+    further: Column | None = None  # what a file's other columns are, if they are kept
 
     @cached_property
     def names(self) -> list[str]:
@@ -36,8 +39,8 @@ class Source:
 
         Refunds often repeat their order's id, and each type of conversion may number its own.
         """
-        if not self.id:
-            return "NULL"
+        if not self.id or "value" not in self.names:
+            return self.id or "NULL"
         refund_time = "CASE WHEN value < 0 THEN epoch_us(timestamp) END"
         return f"{self.id} || concat('|' || lower(conversion_type), '|' || {refund_time})"
 
@@ -56,16 +59,24 @@ class Source:
         about = f"The rows of `{self.name}` as delivered, repeats included."
         return self._table(f"delivered_{self.name}", about, DELIVERY, LINE)
 
+    def widened(self, names: Iterable[str]) -> Self:
+        """The source with these further columns among its fields."""
+        kind = self.further
+        added = [replace(kind, name=name) for name in names if kind and name not in self.names]
+        return replace(self, fields=(*self.fields, *added)) if added else self
+
     def _table(self, name: str, about: str, *origin: Column) -> Table:
+        columns, further = (*self.fields, *origin), (self.further,) if self.further else ()
         if self.time == "timestamp":
-            return Table(name, about, (*self.fields, *origin, UTC_DATE), partition=UTC_DATE.name)
-        return Table(name, about, (*self.fields, *origin))
+            return Table(name, about, (*columns, UTC_DATE), (), UTC_DATE.name, further)
+        return Table(name, about, columns, further=further)
 
 
 USER = Column("user_id", Kind.ID, "A logged-in or an anonymous id.")
 TIMESTAMP = Column("timestamp", Kind.INSTANT, "When it happened.")
 CHANNEL = Column("channel", Kind.TEXT, "The marketing channel.")
 CAMPAIGN = Column("campaign", Kind.TEXT, "The campaign.").optional()
+EVENT_ID = Column("event_id", Kind.ID, "Of rows that share it, the newest stands.").optional()
 VALUE = Column("value", Kind.NUMBER, "The conversion's value; a refund's is negative.").optional()
 CURRENCY = Column("currency", Kind.TEXT, "A code such as EUR.").optional()
 CONVERSION_TYPE = Column("conversion_type", Kind.TEXT, "Such as purchase or sign-up.").optional()
@@ -79,7 +90,7 @@ TOUCHPOINTS = Source(
         Column("channel", Kind.TEXT, "Blank only in a row that is a conversion alone.").optional(),
         CAMPAIGN,
         Column("touch_type", Kind.TEXT, "Such as click or view.").optional(),
-        Column("event_id", Kind.ID, "Of rows that share it, the newest stands.").optional(),
+        EVENT_ID,
         Column("conversion", Kind.FLAG, "Whether the row is also a conversion.").optional(),
         VALUE,
         CURRENCY,
@@ -158,10 +169,45 @@ ACTIVITY = Source(
     "activity", "One row for any use of the product.", (USER, TIMESTAMP), time="timestamp"
 )
 
-SOURCES = {
-    source.name: source
-    for source in (TOUCHPOINTS, CONVERSIONS, IDENTITIES, SPEND, HOLDOUTS, LIFT_TESTS, ACTIVITY)
-}
+CAMPAIGNS = Source(
+    "campaigns",
+    "One row for each campaign that declares its kind or its A/B test.",
+    (
+        Column("campaign", Kind.TEXT, "As in `campaign_events`."),
+        Column("kind", Kind.TEXT, "Such as growth or promotion.").optional(),
+        Column("control_bucket", Kind.TEXT, "`control` by default.").optional(),
+        Column("shares", Kind.TEXT, "The split, such as `control=50, coupon=50`.").optional(),
+        Column("start", Kind.DATE, "The test's first day.").optional(),
+        Column("end", Kind.DATE, "Its last day.").optional(),
+    ),
+)
+
+CAMPAIGN_EVENTS = Source(
+    "campaign_events",
+    "One row for each thing that happened to a user in a campaign.",
+    (
+        USER,
+        TIMESTAMP,
+        Column("campaign", Kind.TEXT, "The campaign."),
+        Column("event", Kind.TEXT, "`exposure` puts the user in the day's cohorts."),
+        Column("bucket", Kind.TEXT, "The A/B bucket; it counts on an exposure.").optional(),
+        EVENT_ID,
+    ),
+    time="timestamp",
+    id="event_id",
+)
+
+USER_TAGS = Source(
+    "user_tags",
+    "One row for each user and date on which their tags were given.",
+    (USER, Column("date", Kind.DATE, "The row holds from the start of this day.").optional()),
+    time="date",
+    further=Column("TAG", Kind.TEXT, "Empty if blank; null if no file gave it then.").optional(),
+)
+
+DAILY_SOURCES = (TOUCHPOINTS, CONVERSIONS, IDENTITIES, SPEND, HOLDOUTS, LIFT_TESTS, ACTIVITY)
+HOURLY_SOURCES = (CAMPAIGNS, CAMPAIGN_EVENTS, ACTIVITY, USER_TAGS, IDENTITIES)
+SOURCES = {source.name: source for source in (*DAILY_SOURCES, *HOURLY_SOURCES)}
 
 # Only `attribute` reads this, in place of touchpoints.
 PATHS = Source(

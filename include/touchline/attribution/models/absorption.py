@@ -7,8 +7,8 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse import linalg as sparse_linalg
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Floats, Ints
+from touchline import arrays
+from touchline.arrays import Floats, Ints
 
 DENSE_STATES = 600
 
@@ -27,7 +27,7 @@ def removal_effects(
     )
     live = np.flatnonzero(np.isfinite(distance))
     moves, converts, channel = moves[live][:, live], converts[live], channel[live]
-    by_channel = [np.flatnonzero(channel == code) for code in range(channels)]
+    by_channel: list[Ints] = [np.flatnonzero(channel == code) for code in range(channels)]
     solve = _through_inverse if len(live) <= DENSE_STATES else _through_krylov
     return np.clip(solve(moves, converts, by_channel), 0, 1)
 

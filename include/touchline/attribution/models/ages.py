@@ -3,7 +3,7 @@
 import numpy as np
 
 from touchline import clock
-from touchline.attribution.arrays import Floats, Ints
+from touchline.arrays import Floats, Ints
 
 FIRST_MICROS = 5 * 60 * 10**6
 PER_DOUBLING = 3

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
-from touchline.attribution.arrays import Floats, Ints
+from touchline.arrays import Floats, Ints
 from touchline.attribution.history import History
 from touchline.attribution.models import newton
 from touchline.attribution.models.base import Details, Weighted, metrics

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Floats, Ints
+from touchline import arrays
+from touchline.arrays import Floats, Ints
 from touchline.attribution.history import History
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.resampling import Draw

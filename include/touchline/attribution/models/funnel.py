@@ -14,8 +14,8 @@ import pandas as pd
 import scipy  # which loads `optimize` only when it is used
 from scipy import special
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats, Ints
+from touchline import arrays
+from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.history import History
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.models import ages

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Floats, Ints
+from touchline import arrays
+from touchline.arrays import Floats, Ints
 from touchline.attribution.history import History
 from touchline.attribution.models.absorption import removal_effects
 from touchline.attribution.models.base import Details, Weighted, metrics

@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # which loads `optimize` only when it is used
 from scipy import linalg, sparse
 
-from touchline.attribution.arrays import Flags, Floats
+from touchline.arrays import Flags, Floats
 
 # The gradient, and the information: minus the Hessian.
 Slopes = tuple[Floats, Floats]

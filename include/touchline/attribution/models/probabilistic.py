@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from touchline.attribution.arrays import Floats
+from touchline.arrays import Floats
 from touchline.attribution.models import newton
 from touchline.attribution.models.base import Weighted
 from touchline.attribution.resampling import Draw

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Floats
-from touchline.attribution.channels import fold
+from touchline import arrays
+from touchline.arrays import Floats
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.models.base import Model
+from touchline.labels import fold
 from touchline.settings import Custom
 
 

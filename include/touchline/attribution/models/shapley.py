@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from touchline.attribution.arrays import Floats
+from touchline.arrays import Floats
 from touchline.attribution.history import History
 from touchline.attribution.models import newton
 from touchline.attribution.models.base import Weighted

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import linalg, special
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats, Ints
+from touchline import arrays
+from touchline.arrays import Flags, Floats, Ints
 
 STAGES = ["dormant", "aware", "considering"]
 # Between touches: the stage that each daily rate leaves, and the one it enters (None: converted).

@@ -16,13 +16,16 @@ from touchline.attribution.credit import Claims
 from touchline.attribution.experiments import Experiments
 from touchline.attribution.history import History
 from touchline.attribution.journeys import JourneyRule
-from touchline.attribution.log import Log
+from touchline.attribution.log import Log, conversions_among
 from touchline.attribution.models import any_fitted
 from touchline.attribution.outcome import Outcome, gather
 from touchline.lake import Lake, Staging
 from touchline.pipelines.daily.plan import Plan
 from touchline.pipelines.progress import Track, untracked
+from touchline.pipelines.snapshot import Snapshot
+from touchline.settings import Settings
 from touchline.tables import results
+from touchline.tables.sources import CONVERTS, DAILY_SOURCES, TOUCHPOINTS
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -51,6 +54,20 @@ class DayInputs:
             costs = [(*row.values(),) for row in self.costs.to_pylist()]
             own.update(repr((self.types, sorted(costs))).encode())
         return f"{own.hexdigest()[:24]} {learned.hexdigest()[:24]}"
+
+
+def open_log(db: sql.Connection, lake: Lake, snapshot: Snapshot, settings: Settings) -> Log:
+    manifest = snapshot.manifest(lake)
+    rows = {
+        source.name: snapshot.open(lake, source).view(db)
+        for source in DAILY_SOURCES
+        if source is TOUCHPOINTS or manifest.uses(source.name)
+    }
+    if "conversions" not in rows:
+        converting = sql.table(db, f"FROM {rows['touchpoints']} WHERE {CONVERTS}")
+        rows["conversions"] = conversions_among(db, converting, rows["touchpoints"])
+    fields = {field for record in manifest.of("touchpoints") for field in record.fields}
+    return Log(db, settings, touch_fields=fields, spellings=manifest.spellings(), **rows)
 
 
 def load_days(source: Log, models: Mapping[date, Sequence[str]]) -> Iterator[DayInputs]:
@@ -93,7 +110,7 @@ def attribute(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pla
     staging.begin()
     with sql.connect() as db:
         models = {day: work.models for day, work in plan.days.items()}
-        loaded = load_days(plan.snapshot.log(db, lake, plan.settings), models)
+        loaded = load_days(open_log(db, lake, plan.snapshot, plan.settings), models)
         for day in track(sorted(plan.days), "Attributing"):
             inputs, work = next(loaded), plan.days[day]
             work.digest = inputs.digest()

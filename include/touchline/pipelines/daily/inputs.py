@@ -1,134 +1,74 @@
-"""The checks on what came in."""
+"""The daily job's checks on what came in."""
 
 import math
 from datetime import date
+from functools import partial
 
 import pandas as pd
 
 from touchline import clock, sql
 from touchline.ingest.inbox import Feeds
+from touchline.pipelines import input_checks
+from touchline.pipelines.arrival import Arrivals, Missing
+from touchline.pipelines.audit import Audit
 from touchline.pipelines.daily import volumes
-from touchline.pipelines.daily.arrival import AWAITED, awaited
-from touchline.pipelines.daily.audit import Audit
 from touchline.pipelines.daily.plan import Plan
 from touchline.pipelines.intake import Manifest
 from touchline.pipelines.progress import Track, untracked
-from touchline.quality.checks import Check, within
+from touchline.quality.checks import Check, empty, within
 from touchline.tables import SOURCES
-from touchline.tables.sources import SPEND, Source
+from touchline.tables.sources import CONVERSIONS, DAILY_SOURCES, SPEND, TOUCHPOINTS, Source
 from touchline.workspace import Workspace
 
-REBUILD = "Ingest never writes such rows: see what else writes to the lake."
+# The other sources only refine a result, which is restated when they come.
+AWAITED = (TOUCHPOINTS, CONVERSIONS, SPEND)
+
+
+def awaited(day: date, arrivals: Arrivals) -> Missing:
+    logs = arrivals.manifest.of(TOUCHPOINTS.name)
+    needed = {TOUCHPOINTS, *(source for source in AWAITED if source.name in arrivals.used)}
+    if logs and not any({"conversion", "value"} & {*record.fields} for record in logs):
+        needed.add(CONVERSIONS)
+    return arrivals.missing(needed, day) | arrivals.being_written(DAILY_SOURCES)
 
 
 def check_inputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    audit = Audit(workspace, plan, plan.days)
+    audit, zone = Audit(workspace, plan, plan.days), plan.settings.timezone
     manifest = plan.snapshot.manifest(audit.lake)
-    _check_arrival(audit, manifest)
-    _check_files(audit, manifest)
+    arrivals = Arrivals(manifest, plan.settings, plan.unfinished)
+    input_checks.check_arrival(audit, {day: awaited(day, arrivals) for day in audit.days})
+    input_checks.check_files(audit, manifest, DAILY_SOURCES, partial(_days_used, audit))
+    _check_history(audit, manifest)
+    span = clock.day_start(audit.days[0], zone), clock.day_end(audit.days[-1], zone)
     with sql.connect() as db:
         for name in track(list(plan.snapshot.versions), "Checking inputs"):
             source = SOURCES[name]
-            if _check_schema(audit, source):
-                rows = plan.snapshot.view(db, audit.lake, name)
-                _check_rows(audit, db, source, rows)
-                if name in AWAITED:
-                    _check_volume(audit, db, source, rows, manifest)
-    return audit.conclude()
+            stored = plan.snapshot.open(audit.lake, source)
+            if input_checks.check_source(audit, db, source, stored, *span) and source in AWAITED:
+                _check_volume(audit, db, source, stored.view(db), manifest)
+    return plan.after(audit)
 
 
 def _days_used(audit: Audit, source: str, day: date) -> list[date]:
     """The days of a source that one day's result rests on."""
-    reach = 0 if source == SPEND.name else math.ceil(audit.plan.settings.attribution.reach_days)
+    reach = 0 if source == SPEND.name else math.ceil(audit.run.settings.attribution.reach_days)
     return clock.days_from(day - reach * clock.DAY, day)
 
 
-def _empty(column: str) -> tuple[str, dict[str, str]]:
-    return "expect_column_values_to_be_null", {"column": column}
-
-
-def _check_arrival(audit: Audit, manifest: Manifest) -> None:
-    plan = audit.plan
-    feeds = [
-        {"date": day, "feed": feed, "missing": missing}
-        for day in audit.days
-        for feed, missing in awaited(day, manifest, plan.settings, plan.unfinished).items()
-    ]
-    advice = "Deliver the data and run again, or give a feed that has ended an `until` date."
-    audit.judge(
-        pd.DataFrame(feeds), Check("arrival", *_empty("missing"), "data has not arrived", advice)
-    )
-
-
-def _check_files(audit: Audit, manifest: Manifest) -> None:
-    stopped = [
-        {
-            "date": day,
-            "data_date": at_fault,
-            "file": record.file,
-            "stopped": record.message,
-            "written_at": record.modified_at,
-        }
-        for record in manifest.stopped
-        for day in audit.days
-        for at_fault in {*(record.days or [day])} & {*_days_used(audit, record.source, day)}
-    ]
-    advice = "Mend the file or take it out of the inbox."
-    why = "a file that it needs was stopped"
-    audit.judge(pd.DataFrame(stopped), Check("stopped_files", *_empty("stopped"), why, advice))
-
-    lossy = [
-        {"date": day, "file": record.file, "bad_rows": record.bad_rows}
-        for record in manifest.live.values()
-        for day in {*record.days} & {*audit.days}
-    ]
-    why = "rows are in quarantine"
-    audit.judge(
-        pd.DataFrame(lossy), Check("quarantine", *within("bad_rows", 0, 0), why, blocks=False)
-    )
-
+def _check_history(audit: Audit, manifest: Manifest) -> None:
     if began := min((day for r in manifest.of("touchpoints") for day in r.days), default=None):
         early = [
             {"date": day, "log_begins": began if _days_used(audit, "", day)[0] < began else None}
             for day in audit.days
         ]
         why = "the log begins inside the lookback, so journeys may lack their first touches"
-        audit.judge(pd.DataFrame(early), Check("history", *_empty("log_begins"), why, blocks=False))
-
-
-def _check_schema(audit: Audit, source: Source) -> bool:
-    table = source.table
-    stored = audit.lake.stored_schema(table, audit.plan.snapshot.versions[source.name])
-    found = {field.name: str(field.type) for field in stored}
-    columns = [
-        {"date": day, "column": f.name, "declared": str(f.type), "found": found.get(f.name, "none")}
-        for day in audit.days
-        for f in table.schema
-    ]
-    equal = "expect_column_pair_values_to_be_equal", {"column_A": "declared", "column_B": "found"}
-    why = "the table's columns are not as declared"
-    return audit.judge(pd.DataFrame(columns), Check(f"{table.name}.schema", *equal, why, REBUILD))
-
-
-def _check_rows(audit: Audit, db: sql.Connection, source: Source, rows: str) -> None:
-    zone, days = audit.plan.settings.timezone, f"{sql.texts(audit.days)}::DATE[]"
-    if source.time == "timestamp":
-        key = ["date", "identity"] if source.id else []
-        batch = f"""SELECT *, {sql.local_day("timestamp", zone)} AS date,
-                {source.identity} AS identity
-            FROM {rows} WHERE {sql.during("timestamp", audit.days[0], audit.days[-1], zone)}"""
-    elif source.time:
-        key, batch = ["feed", "file", "line"], f"FROM {rows}"
-    else:  # it bears on every day, and is judged with the last
-        key, batch = [], f"SELECT *, DATE '{audit.days[-1]}' AS date FROM {rows}"
-    batch = sql.view(db, f"FROM ({batch}) WHERE date IN {days}")
-    audit.judge_table(db, source.table, batch, key, REBUILD)
+        audit.judge(pd.DataFrame(early), Check("history", *empty("log_begins"), why, blocks=False))
 
 
 def _check_volume(
     audit: Audit, db: sql.Connection, source: Source, rows: str, manifest: Manifest
 ) -> None:
-    settings, limits = audit.plan.settings, audit.plan.settings.checks
+    settings, limits = audit.run.settings, audit.run.settings.checks
     uses = pd.DataFrame(
         [(day, used) for day in audit.days for used in _days_used(audit, source.name, day)],
         columns=["date", "data_date"],

@@ -5,17 +5,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from touchline.errors import RunError
+from touchline.errors import BlockedError
 from touchline.lake import Lake
+from touchline.pipelines.intake import Manifest
 from touchline.settings import Settings
 from touchline.tables.records import RUNS
+from touchline.tables.sources import DAILY_SOURCES
 from touchline.workspace import Workspace
 
 JOB = "daily"
-
-
-class BlockedError(RunError):
-    """Checks kept days from being published. The lake already has the record."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,9 @@ class Entry:
 
     def follows(self, settings: Settings) -> bool:
         return self.settings_digest == settings.credit_digest()
+
+    def may_have_changed(self, manifest: Manifest) -> bool:
+        return manifest.changes_from(self.input_sequence, DAILY_SOURCES) <= self.date
 
 
 class Ledger:

@@ -3,7 +3,8 @@
 from touchline import sql
 from touchline.attribution.log import Log
 from touchline.lake import Staging
-from touchline.pipelines.daily.audit import Audit
+from touchline.pipelines.audit import REPORT, Audit
+from touchline.pipelines.daily.compute import open_log
 from touchline.pipelines.daily.plan import Plan
 from touchline.pipelines.progress import Track, untracked
 from touchline.quality.checks import Check, within
@@ -11,7 +12,6 @@ from touchline.quality.profile import profile
 from touchline.tables import results
 from touchline.workspace import Workspace
 
-REPORT = "This is a fault in Touchline: please report it."
 TOLERANCE = 1e-9
 
 
@@ -23,8 +23,8 @@ def check_outputs(workspace: Workspace, plan: Plan, track: Track = untracked) ->
         for table in track(results.RESULTS, "Checking results"):
             audit.judge_table(db, table, staged[table.name], table.key, REPORT)
         _check_sums(audit, db, staged[results.CONVERSION_CREDIT.name])
-        _check_totals(audit, plan.snapshot.log(db, audit.lake, plan.settings), staged)
-    return audit.conclude()
+        _check_totals(audit, plan, open_log(db, audit.lake, plan.snapshot, plan.settings), staged)
+    return plan.after(audit)
 
 
 def _check_sums(audit: Audit, db: sql.Connection, credit: str) -> None:
@@ -32,19 +32,19 @@ def _check_sums(audit: Audit, db: sql.Connection, credit: str) -> None:
         FROM {credit} WHERE NOT refund GROUP BY ALL)"""
     one = within("credit", 1 - TOLERANCE, 1 + TOLERANCE)
     audit.judge(
-        profile(db, sums, (), audit.plan.settings.checks.sample_rows),
+        profile(db, sums, (), audit.run.settings.checks.sample_rows),
         Check("credit_sums_to_one", *one, "a conversion's credit does not sum to 1", REPORT),
     )
 
 
-def _check_totals(audit: Audit, log: Log, staged: dict[str, str]) -> None:
+def _check_totals(audit: Audit, plan: Plan, log: Log, staged: dict[str, str]) -> None:
     """The input's totals come straight from its table, by none of the code that made the credit."""
     zone = log.settings.timezone
     tables = [*results.CREDIT_BY.values(), *(results.ROI_BY.values() if log.spend else ())]
     scopes = ", ".join(
         f"(DATE '{day}', {sql.text(model)}, '{table.name}')"
         for day in audit.days
-        for model in audit.plan.days[day].models
+        for model in plan.days[day].models
         for table in tables
     )
     credited = " UNION ALL ".join(

@@ -1,20 +1,21 @@
 """Which days a run makes, and from what."""
 
 import logging
-import uuid
 from collections.abc import Sequence
 from datetime import date
+from typing import Self
 
 from pydantic import BaseModel
 
 from touchline import clock
 from touchline.attribution.models import any_fitted
-from touchline.errors import InputError
+from touchline.errors import BlockedError, InputError
 from touchline.lake import Lake
-from touchline.pipelines.daily.ledger import BlockedError, Ledger
-from touchline.pipelines.daily.snapshot import Snapshot
+from touchline.pipelines.audit import Audit
+from touchline.pipelines.daily.ledger import Ledger, record_failures
 from touchline.pipelines.intake import Manifest
-from touchline.settings import Notify, Settings
+from touchline.pipelines.snapshot import Run, Snapshot
+from touchline.tables.sources import DAILY_SOURCES
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -32,19 +33,33 @@ class Day(BaseModel):
         return self.digest is not None and self.digest == self.standing_digest
 
 
-class Plan(BaseModel):
-    """What passes from step to step: references, never rows."""
-
-    run_id: str
-    settings: Settings
-    snapshot: Snapshot
-    unfinished: list[tuple[str, str]]
+class Plan(Run):
     days: dict[date, Day]
     blocked: list[str] = []  # why requested days were taken out
 
     @property
     def staged(self) -> list[date]:
         return sorted(day for day, work in self.days.items() if not work.unchanged)
+
+    def after(self, audit: Audit) -> Self:
+        """The plan without the days that the audit blocks. Raises if no requested day is left."""
+        requested = {day for day, work in self.days.items() if work.requested}
+        reasons: dict[date, list[str]] = {}
+        blocked = list(self.blocked)
+        for block in audit.conclude():
+            days = set(block.rows["date"])
+            for day in days:
+                reasons.setdefault(day, []).append(block.reason)
+            if days & requested:
+                blocked.append(block.explanation)
+            else:
+                log.warning(block.explanation)
+        record_failures(audit.lake, self.run_id, {d: "; ".join(why) for d, why in reasons.items()})
+        left = {day: work for day, work in self.days.items() if day not in reasons}
+        plan = self.model_copy(update={"days": left, "blocked": blocked})
+        if not requested & left.keys():
+            plan.raise_if_blocked()
+        return plan
 
     def raise_if_blocked(self) -> None:
         if self.blocked:
@@ -75,7 +90,7 @@ def make_plan(
     lake, settings = Lake(workspace.lake), workspace.settings
     with lake.writing:
         manifest = Manifest.read(lake)
-        snapshot, results = Snapshot.take(lake, manifest), Ledger(lake).results
+        snapshot, results = Snapshot.take(lake, manifest, DAILY_SOURCES), Ledger(lake).results
 
     planned = {}
     back = settings.daily.restate_days * clock.DAY
@@ -84,15 +99,12 @@ def make_plan(
         if not (entry := results.get(day)):
             if fill_gaps and min(results, default=day) < day:
                 planned[day] = Day(models=settings.attribution.models, requested=False)
-        elif entry.follows(settings) and manifest.may_have_changed(day, entry.input_sequence):
+        elif entry.follows(settings) and entry.may_have_changed(manifest):
             planned[day] = Day(models=entry.models, requested=False)
             planned[day].standing_digest = entry.input_digest
     seen = max((entry.input_sequence for entry in results.values()), default=0)
-    changed = [record.changes_from for record in manifest.records[seen:] if record.changes_from]
-    if older := {day for day in results if day >= min(changed, default=date.max)} - {
-        *planned,
-        *days,
-    }:
+    changed = manifest.changes_from(seen, DAILY_SOURCES)
+    if older := {day for day in results if day >= changed} - {*planned, *days}:
         log.info(
             "New data may also change %s, which this run leaves; `%s` says whether it does.",
             clock.describe(older),
@@ -108,10 +120,4 @@ def make_plan(
     for day in planned.keys() & results.keys():
         planned[day].replaces = results[day].run_id
 
-    return Plan(
-        run_id=uuid.uuid4().hex[:12],
-        settings=settings.model_copy(update={"notify": Notify()}),  # which may hold a secret
-        snapshot=snapshot,
-        unfinished=list(unfinished),
-        days=planned,
-    )
+    return Plan(settings=settings, snapshot=snapshot, unfinished=list(unfinished), days=planned)

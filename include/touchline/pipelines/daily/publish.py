@@ -1,10 +1,8 @@
 """Putting staged results in place of the old ones."""
 
-import json
 import logging
 from collections.abc import Iterable
 from datetime import date
-from importlib.metadata import version
 
 from touchline import clock, sql
 from touchline.errors import RunError
@@ -61,16 +59,8 @@ def _overtaken(plan: Plan, day: date, standing: Entry | None) -> bool:
 
 
 def _record(lake: Lake, plan: Plan, days: Iterable[date], status: str) -> None:
-    run = {
-        "job": JOB,
-        "status": status,
-        "run_id": plan.run_id,
-        "settings": plan.settings.model_dump_json(),
-        "settings_digest": plan.settings.credit_digest(),
-        "input_versions": json.dumps(plan.snapshot.versions),
-        "input_sequence": plan.snapshot.sequence,
-        "release": version("touchline"),
-    }
+    digest = plan.settings.credit_digest()
+    run = {**plan.provenance(), "job": JOB, "status": status, "settings_digest": digest}
     lake.record(
         RUNS,
         (

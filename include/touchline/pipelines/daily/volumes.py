@@ -29,8 +29,7 @@ def daily_volumes(
                     count(*) AS n
                 FROM {rows} WHERE {sql.during("timestamp", first, last, zone)} GROUP BY ALL
             ) GROUP BY ALL"""
-    volumes: pd.DataFrame = sql.arrow(db, query).to_pandas()
-    return volumes
+    return sql.frame(db, query)
 
 
 def against_usual(

@@ -92,13 +92,17 @@ class Delivery:
             channels=_channels(db, reading.rows) if "channel" in source.names else [],
         )
         if not complaint:
-            utc_date = f", {sql.local_day('timestamp', 'UTC')}" if source.table.partition else ""
-            db.execute(
-                f"""INSERT INTO incoming_{source.name}
-                SELECT {", ".join(map(sql.name, source.names))}, {record.delivery}, _line {utc_date}
-                FROM {reading.rows}"""
-            )
+            self._keep(db, source.widened(reading.fields), reading.rows, record.delivery)
         return record, reading.bad
+
+    def _keep(self, db: sql.Connection, source: Source, rows: str, delivery: int) -> None:
+        incoming = f"incoming_{source.name}"
+        for further in sorted({*source.names} - {*sql.columns(db, incoming)}):
+            db.execute(f"ALTER TABLE {incoming} ADD COLUMN {sql.name(further)} VARCHAR")
+        columns = [*map(sql.name, source.names), f"{delivery} AS delivery", "_line AS line"]
+        if source.table.partition:
+            columns.append(f"{sql.local_day('timestamp', 'UTC')} AS utc_date")
+        db.execute(f"INSERT INTO {incoming} BY NAME SELECT {', '.join(columns)} FROM {rows}")
 
     def _days(self, db: sql.Connection, source: Source, rows: str) -> list[date]:
         if not source.time:

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from touchline.lake import Lake
 from touchline.tables.records import FILES
+from touchline.tables.sources import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +69,11 @@ class Manifest:
     def uses(self, source: str) -> bool:
         return any(record.source == source for record in self.latest.values())
 
-    def may_have_changed(self, day: date, since: int) -> bool:
-        return any(r.changes_from and r.changes_from <= day for r in self.records[since:])
+    def changes_from(self, since: int, sources: Iterable[Source]) -> date:
+        """No day before this one differs, in these sources, from what it was at row `since`."""
+        names = {source.name for source in sources}
+        days = (record.changes_from for record in self.records[since:] if record.source in names)
+        return min(filter(None, days), default=date.max)
 
     def spellings(self) -> list[str]:
         """Channels in the order first logged, so that a name never changes as data grows."""

@@ -135,7 +135,7 @@ def _commit(
     zone: str,
 ) -> None:
     after = Manifest([*before.records, *records])
-    changes, replaced = [], {}
+    changes, replaced = {}, {}
     for source in SOURCES.values():
         old, new = ({(r.delivery, r.feed) for r in m.of(source.name)} for m in (before, after))
         if old == new:
@@ -143,14 +143,13 @@ def _commit(
         lake.append(source.delivered, db.sql(f"FROM incoming_{source.name}").to_arrow_reader())
         db.execute(f"DROP TABLE incoming_{source.name}")
         steady = [delivery for delivery, _ in old & new]
-        changes.append(settle(db, lake, source, after, steady, zone))
+        changes[source.name] = settle(db, lake, source, after, steady, zone)
         if old - new:
             replaced[source.delivered] = other_than([delivery for delivery, _ in new])
     _quarantine(db, lake, bad_rows)
 
-    changes_from = min(filter(None, changes), default=None)
     rows = [
-        asdict(replace(record, sequence=n, changes_from=changes_from))
+        asdict(replace(record, sequence=n, changes_from=changes.get(record.source)))
         for n, record in enumerate(records, before.sequence + 1)
     ]
     lake.record(FILES, rows)

@@ -39,6 +39,7 @@ def settle(
         ),
     )
     delivered = lake.view(db, source.delivered)
+    further = [name for name in sql.columns(db, delivered) if name not in source.delivered.names]
 
     def and_namesakes(where: str) -> str:
         """The rows that match, and any with the same id: a repeat may lie on another day."""
@@ -48,13 +49,15 @@ def settle(
 
     def standing(rows: str) -> str:
         live = sql.view(db, f"FROM {rows} JOIN {sql.register(db, files)} USING (delivery)")
-        return repeats.standing(source, live)
+        return repeats.standing(source.widened(further), live)
 
     moved = and_namesakes(other_than(steady))
     if not source.table.partition:
-        first = f"min({source.time})" if source.time else f"min(DATE '{clock.EPOCH.date()}')"
+        first = f"min(coalesce({source.time or 'NULL'}, DATE '{clock.EPOCH.date()}'))"
         changes_from: date | None = sql.row(db, f"SELECT {first} FROM {moved}")[0]
-        lake.replace(source.table, sql.arrow(db, standing(delivered)), where=None)
+        columns = ", ".join(map(sql.name, [*source.table.names, *further]))
+        rows = f"SELECT {columns} FROM ({standing(delivered)})"
+        lake.replace(source.table, sql.arrow(db, rows), where=None)
         return changes_from
     earliest = dict(
         db.execute(f"SELECT utc_date, min(timestamp) FROM {moved} GROUP BY 1").fetchall()

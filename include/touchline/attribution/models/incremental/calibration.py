@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from touchline.attribution.arrays import Flags, Floats
+from touchline.arrays import Flags, Floats
 from touchline.attribution.experiments import Experiment
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.resampling import Draw

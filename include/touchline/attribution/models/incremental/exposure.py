@@ -12,9 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from touchline import clock
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats, Ints
+from touchline import arrays, clock
+from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.channels import matches
 from touchline.attribution.events import MOST_REPEATS
 from touchline.attribution.history import History

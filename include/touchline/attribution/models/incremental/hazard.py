@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats
+from touchline import arrays
+from touchline.arrays import Flags, Floats
 from touchline.attribution.models import newton
 from touchline.attribution.models.incremental.exposure import Exposure, Moments
 from touchline.attribution.models.incremental.parameters import (

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Flags, Floats, Ints
+from touchline import arrays
+from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.channels import matches
 from touchline.attribution.history import History
 from touchline.attribution.journeys import Journeys

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from touchline.attribution.arrays import Flags, Floats
+from touchline.arrays import Flags, Floats
 from touchline.attribution.models.incremental.exposure import Exposure, Time
 
 # Gamma distributions of the delay: each one's shape, and its mean in days.

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from touchline import clock
-from touchline.attribution import arrays
-from touchline.attribution.arrays import Floats, Ints
+from touchline import arrays, clock
+from touchline.arrays import Floats, Ints
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.models import ages
 from touchline.attribution.models.incremental.exposure import Moments, Time

@@ -1,15 +1,20 @@
 """Coding names as small integers."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
-from touchline.attribution.arrays import Ints
-from touchline.attribution.channels import fold
+from touchline.arrays import Ints
 
 Rename = Callable[[str], str | None]
+
+
+def fold(name: str) -> str:
+    """The same for every case of a name, and every way of encoding its accents."""
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 class Labels:

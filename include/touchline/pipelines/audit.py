@@ -1,9 +1,8 @@
-"""Running checks on a plan's days, putting the verdicts on record, and dropping blocked days."""
+"""Running checks on a run's days, and putting the verdicts on record."""
 
 import getpass
 import json
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -13,19 +12,20 @@ import pandas as pd
 from touchline import clock, sql
 from touchline.errors import InputError, unknown
 from touchline.lake import Lake
-from touchline.pipelines.daily.ledger import record_failures
-from touchline.pipelines.daily.plan import Plan
+from touchline.pipelines.snapshot import Run
 from touchline.quality.checks import ASPECTS, Check, declared_checks
 from touchline.quality.profile import profile
-from touchline.tables import RESULTS, SOURCES
+from touchline.tables import HOURLY_RESULTS, RESULTS, SOURCES
 from touchline.tables.records import ACCEPTANCES, CHECK_RESULTS
 from touchline.tables.schema import Table
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-CHECKED_TABLES = [*SOURCES, *(table.name for table in RESULTS)]
+CHECKED_TABLES = [*SOURCES, *(table.name for table in (*RESULTS, *HOURLY_RESULTS))]
 BLOCKING = ["arrival", "stopped_files", "missing_data", "credit_sums_to_one", "totals_match"]
+BLOCKING += ["counts_never_fall", "rates_in_range", "tags_sum_to_whole", "bounds_in_order"]
+REPORT = "This is a fault in Touchline: please report it."
 ROWS_SHOWN, ROWS_KEPT = 5, 100
 
 
@@ -51,11 +51,19 @@ class Finding:
     rows: pd.DataFrame  # `date` is the result's day; `data_date`, if any, the day at fault
 
 
+@dataclass(frozen=True)
+class Block:
+    check: str
+    reason: str
+    explanation: str  # with the rows and the remedy
+    rows: pd.DataFrame
+
+
 class Audit:
-    def __init__(self, workspace: Workspace, plan: Plan, days: Iterable[date]) -> None:
+    def __init__(self, workspace: Workspace, run: Run, days: Iterable[date]) -> None:
         from touchline.quality.gate import Gate  # takes seconds to import
 
-        self.workspace, self.plan, self.days = workspace, plan, sorted(days)
+        self.workspace, self.run, self.days = workspace, run, sorted(days)
         self.lake, self._gate = Lake(workspace.lake), Gate()
         self._accepted = self.lake.read(ACCEPTANCES)
         self._judged: dict[str, None] = {}
@@ -86,7 +94,7 @@ class Audit:
         self, db: sql.Connection, table: Table, rows: str, key: Sequence[str], advice: str
     ) -> None:
         """Judge `rows`, which have a `date`, by the declaration and by the user's expectations."""
-        settings = self.plan.settings.checks
+        settings = self.run.settings.checks
         frame = profile(db, rows, key, settings.sample_rows)
         self.judge(frame, *declared_checks(table, key, advice))
         for name, own in settings.expect.items():
@@ -104,27 +112,19 @@ class Audit:
                 if len(batch) or "row_count" in own.type:
                     self.judge(batch, check, days=[day])
 
-    def conclude(self) -> Plan:
-        """The plan without its blocked days. Raises if no requested day is left."""
+    def conclude(self) -> list[Block]:
+        """Put every verdict on record, log the failures that do not block, and return the rest."""
         self.lake.record(CHECK_RESULTS, self._verdicts())
-        requested = {day for day, work in self.plan.days.items() if work.requested}
-        reasons, blocking = defaultdict(list), []
+        blocks = []
         for finding in self._findings:
-            days = set(finding.rows["date"])
             if finding.status == "blocked":
-                for day in days:
-                    reasons[day].append(f"{finding.check.name}: {finding.check.why}")
-            if finding.status == "blocked" and days & requested:
-                blocking.append(self._explain(finding))
+                reason = f"{finding.check.name}: {finding.check.why}"
+                blocks.append(
+                    Block(finding.check.name, reason, self._explain(finding), finding.rows)
+                )
             else:
                 log.warning(self._explain(finding))
-        messages = {day: "; ".join(why) for day, why in reasons.items()}
-        record_failures(self.lake, self.plan.run_id, messages)
-        left = {day: work for day, work in self.plan.days.items() if day not in reasons}
-        plan = self.plan.model_copy(update={"days": left, "blocked": self.plan.blocked + blocking})
-        if not requested & left.keys():
-            plan.raise_if_blocked()
-        return plan
+        return blocks
 
     def _status(self, check: Check, at_fault: date, day: date, written_at: datetime) -> str:
         if not check.blocks:
@@ -158,7 +158,7 @@ class Audit:
             for name in self._judged
             if (day, name) not in seen
         ]
-        return [{**row, "run_id": self.plan.run_id} for row in (*failed, *passed)]
+        return [{**row, "run_id": self.run.run_id} for row in (*failed, *passed)]
 
     def _explain(self, finding: Finding) -> str:
         check, rows = finding.check, finding.rows

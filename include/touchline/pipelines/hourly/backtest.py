@@ -1,0 +1,104 @@
+"""The article's table: each model's error on past days, trained as it would have been then."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from touchline import clock, sql
+from touchline.errors import InputError
+from touchline.lake import Lake
+from touchline.pipelines.hourly.logs import LakeLogs
+from touchline.pipelines.hourly.training import first_day
+from touchline.pipelines.intake import Manifest, ingest
+from touchline.pipelines.progress import Track, untracked
+from touchline.pipelines.snapshot import Run, Snapshot
+from touchline.retention.cohorts import Cohorts, Ratio
+from touchline.retention.learning import learn
+from touchline.retention.panel import Panel, Span
+from touchline.tables.sources import CAMPAIGN_EVENTS, HOURLY_SOURCES
+from touchline.workspace import Workspace
+
+SIZES = (100, 50)
+TEST_DAYS = 7
+FLOOR = "(binomial floor)"
+
+
+def backtest(
+    workspace: Workspace, days: Sequence[date] = (), hour: int = 11, track: Track = untracked
+) -> pa.Table:
+    """By default on the last days that have labels. It publishes nothing."""
+    return summary(errors(workspace, days, hour, track))
+
+
+def errors(
+    workspace: Workspace, days: Sequence[date] = (), hour: int = 11, track: Track = untracked
+) -> pd.DataFrame:
+    """A row for each day, horizon, model and cohort."""
+    lake, settings, unfinished = Lake(workspace.lake), workspace.settings, ingest(workspace, track)
+    with lake.writing:
+        snapshot = Snapshot.take(lake, Manifest.read(lake), HOURLY_SOURCES)
+    run, parts = Run(settings=settings, snapshot=snapshot, unfinished=unfinished), []
+    if not days:
+        with sql.connect() as db:
+            logs, wait = LakeLogs(db, lake, run), max(settings.retention.horizons) * clock.DAY
+            held = sorted(logs.days[CAMPAIGN_EVENTS])
+            days = [day for day in held if logs.has_arrived(day + wait)][-TEST_DAYS:]
+    for day in track(days, "Backtesting"):
+        with sql.connect() as db:
+            parts += _errors(LakeLogs(db, lake, run), day, hour)
+    if not parts:
+        raise InputError(
+            "There is nothing to test. That takes a day with exposures by that hour, the later "
+            "day's activity, and at least two days of activity before it."
+        )
+    return pd.concat(parts, ignore_index=True)
+
+
+def _errors(logs: LakeLogs, day: date, hour: int) -> list[pd.DataFrame]:
+    rules, parts = logs.settings.retention, []
+    learned, _ = learn(logs, day, first_day(logs, day), untracked)
+    end, last_label = (
+        clock.day_end(day, logs.settings.timezone),
+        day + max(rules.horizons) * clock.DAY,
+    )
+    panel = Panel(logs, Span(day, day, end, last_label))
+    if day not in panel.active_users:
+        return []
+    for state in panel.audience(day).sound_campaigns():
+        cohorts, slot = Cohorts(state, Ratio.declared(rules)), state.day.slots_at(np.array([hour]))
+        users = cohorts.exposed[..., slot]
+        filled = users > 0
+        for horizon in learned.ensembles.keys() & state.returned.keys() if filled.any() else ():
+            actual = cohorts.count(state.returned[horizon])[..., slot][filled] / users[filled]
+            key = {"date": day, "campaign": state.campaign.name, "horizon": horizon}
+            for issue in learned.ensembles[horizon].issue(cohorts, slot):
+                figures = {n: getattr(issue, n)[filled] for n in ("predicted", "low", "high")}
+                figures |= {"model": issue.model, "users": users[filled], "actual": actual}
+                parts.append(pd.DataFrame(key | figures))
+    return parts
+
+
+def summary(errors: pd.DataFrame) -> pa.Table:
+    """The floor is the error that knowing each cohort's true rate would leave."""
+    rows = []
+    for size in SIZES:
+        for horizon, own in errors[errors["users"] > size].groupby("horizon"):
+            floor = (own["actual"] * (1 - own["actual"]) / (own["users"] - 1)).mean()
+            key = {"horizon": horizon, "users_over": size, "days": own["date"].nunique()}
+            key["cohorts"] = len(own) // own["model"].nunique()
+            rows.append(key | {"model": FLOOR, "mse": floor, "above_floor": None, "coverage": None})
+            for model, part in own.groupby("model", sort=False):
+                mse = ((part["predicted"] - part["actual"]) ** 2).mean()
+                coverage = part["actual"].between(part["low"], part["high"]).mean()
+                rows.append(
+                    key
+                    | {"model": model, "mse": mse, "above_floor": mse - floor, "coverage": coverage}
+                )
+    if not rows:
+        raise InputError(
+            f"No cohort had more than {min(SIZES)} users by that hour. Try a later one."
+        )
+    return pa.Table.from_pylist(rows)

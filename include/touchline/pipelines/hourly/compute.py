@@ -1,0 +1,166 @@
+"""Scanning each day's events once, and then making each campaign's results from its own part."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from touchline import arrays, clock, sql
+from touchline.errors import InputError, unknown
+from touchline.labels import fold
+from touchline.lake import Cache, Lake, Staging
+from touchline.pipelines.hourly.logs import LakeLogs
+from touchline.pipelines.hourly.plan import Day, Plan
+from touchline.pipelines.hourly.training import Version, file_name
+from touchline.pipelines.progress import Track, untracked
+from touchline.retention import results
+from touchline.retention.audience import Audience
+from touchline.retention.cohorts import Cohorts, Ratio
+from touchline.retention.learning import Learned
+from touchline.retention.panel import Panel, Span
+from touchline.retention.state import CampaignDay
+from touchline.saved import replacing
+from touchline.tables.campaigns import HOURLY_RESULTS
+from touchline.tables.schema import Table
+from touchline.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+MOST_BATCHES = 8
+
+
+def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
+    lake, plan = Lake(workspace.lake), plan.model_copy(deep=True)
+    staging = Staging(lake, plan.run_id)
+    staging.begin()
+    for table in HOURLY_RESULTS:
+        staging.add(table, table.schema.empty_table())
+    seen: dict[str, str] = {}
+    for day in track(sorted(plan.days), "Scanning events"):
+        work = plan.days[day]
+        with sql.connect() as db:
+            logs = LakeLogs(db, lake, plan)
+            last_label = day + max([0, *work.labelled]) * clock.DAY
+            audience = Panel(logs, Span(day, day, work.cutoffs[-1], last_label)).audience(day)
+        names = {fold(n): n for n in (*_still_judged(lake, plan, day), *audience.campaigns)}
+        seen |= {fold(row["campaign"]): row["campaign"] for row in logs.declared()} | names
+        work.campaigns = sorted(filter(plan.wants, names.values()))
+        arrays.at_once(*(partial(_set_aside, staging, audience, work, n) for n in work.campaigns))
+        _remark(lake, day, work, audience, logs.tracks_use)
+    if strange := [name for name in plan.only if fold(name) not in seen]:
+        raise unknown("campaign", strange[0], sorted(seen.values()))
+    Cache(lake).sweep()
+    campaigns = sorted({name for work in plan.days.values() for name in work.campaigns})
+    count = min(max(len(campaigns), 1), MOST_BATCHES)
+    plan.batches = [part.tolist() for part in np.array_split(np.array(campaigns, object), count)]
+    return plan
+
+
+def _still_judged(lake: Lake, plan: Plan, day: date) -> list[str]:
+    """A test has verdicts until its last actuals are in, though it may expose nobody more."""
+    if not (version := plan.days[day].model_version):
+        return []
+    longest, tests = max(plan.settings.retention.horizons), Version(lake, version).edition().tests
+    return [name for name, last in tests.items() if (day - last).days <= longest + 1]
+
+
+def _set_aside(staging: Staging, audience: Audience, work: Day, campaign: str) -> None:
+    try:
+        audience.campaign(campaign).save(_state_file(staging, audience.day.date, campaign))
+    except InputError as error:
+        work.failed[campaign] = str(error)
+
+
+def _remark(lake: Lake, day: date, work: Day, audience: Audience, tracks_use: bool) -> None:
+    if not work.model_version:
+        return
+    if not work.campaigns:
+        log.info("No campaign has an `exposure` event on %s by then.", day)
+    elif not tracks_use:
+        log.warning("Retention needs the source `activity`, or `active_events` under [retention].")
+    elif not Version(lake, work.model_version).learned().ensembles:
+        log.warning(
+            "No retention forecast for %s: no earlier day's label was complete by then.", day
+        )
+
+
+def compute_batch(workspace: Workspace, plan: Plan, batch: int) -> list[str]:
+    """Stage a batch of campaigns' results. Returns the faults of those that failed."""
+    lake = Lake(workspace.lake)
+    staging, made = Staging(lake, plan.run_id), defaultdict(list)
+    failed: dict[str, dict[str, str]] = {}
+    for day, work in plan.days.items():
+        version = Version(lake, work.model_version) if work.model_version else None
+        learned = version.learned() if version else None
+        names = [name for name in plan.batches[batch] if name in work.campaigns]
+        faults = failed[str(day)] = {
+            name: work.failed[name] for name in names if name in work.failed
+        }
+        for name in (name for name in names if name not in faults):
+            state = CampaignDay.load(_state_file(staging, day, name))
+            try:
+                for table, rows in list(_results(plan, state, version, learned)):
+                    made[table].append(table.conform(rows))
+            except (OSError, MemoryError):  # the machine's fault, so worth another try
+                raise
+            except Exception as error:
+                log.exception("Campaign %r failed on %s.", name, day)
+                faults[name] = f"{error!r}. This is a fault in Touchline: please report it."
+    for table, parts in made.items():
+        staging.add(table, pa.concat_tables(parts, promote_options="default"), str(batch))
+    with replacing(_report_file(staging, batch)) as unfinished:
+        unfinished.write_text(json.dumps(failed))
+    return [f"{name}, {day}: {why}" for day, by in failed.items() for name, why in by.items()]
+
+
+def compute(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
+    for batch in track(range(len(plan.batches)), "Forecasting"):
+        compute_batch(workspace, plan, batch)
+    return plan
+
+
+def with_failures(plan: Plan, staging: Staging) -> Plan:
+    """The plan, told of each campaign that its batch did not stage."""
+    plan = plan.model_copy(deep=True)
+    for batch, names in enumerate(plan.batches):
+        report = _report_file(staging, batch)
+        failed = json.loads(report.read_text()) if report.exists() else {}
+        for day, work in plan.days.items():
+            lost = {name: "its task did not finish." for name in names if name in work.campaigns}
+            work.failed |= failed.get(str(day), lost)
+    return plan
+
+
+def _results(
+    plan: Plan, state: CampaignDay, version: Version | None, learned: Learned | None
+) -> Iterator[tuple[Table, pa.Table]]:
+    rules, work = plan.settings.retention, plan.days[state.day.date]
+    cohorts = Cohorts(state, Ratio.declared(rules))
+    slots, ahead = (
+        state.day.cutoffs.searchsorted(list(map(clock.micros, hours)))
+        for hours in (work.cutoffs, work.forecast)
+    )
+    yield from results.observed(cohorts, slots)
+    if version and learned:
+        trials = version.trials(state.campaign.name)
+        for table, rows in (
+            *results.forecast(cohorts, ahead, learned),
+            *results.judged(cohorts, ahead, learned, trials, rules),
+        ):
+            rows = rows.drop_columns({"model_version", "replay"} & {*rows.column_names})
+            rows = rows.append_column("model_version", pa.repeat(version.name, len(rows)))
+            yield table, rows.append_column("replay", pa.repeat(False, len(rows)))
+
+
+def _state_file(staging: Staging, day: date, campaign: str) -> Path:
+    return staging.folder / f"{day}-{file_name(campaign)}.npz"
+
+
+def _report_file(staging: Staging, batch: int) -> Path:
+    return staging.folder / f"batch-{batch}.json"

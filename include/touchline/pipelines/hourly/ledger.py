@@ -1,0 +1,102 @@
+"""What the `hourly_runs` table says about each cut-off."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from touchline import clock, sql
+from touchline.errors import BlockedError
+from touchline.lake import Lake
+from touchline.pipelines.intake import Manifest
+from touchline.settings import Settings
+from touchline.tables.records import HOURLY_RUNS
+from touchline.tables.sources import ACTIVITY, CAMPAIGN_EVENTS, HOURLY_SOURCES, IDENTITIES
+from touchline.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Entry:
+    date: date
+    as_of: datetime
+    campaign: str | None
+    status: str
+    message: str | None
+    labelled: list[int]
+    settings_digest: str
+    input_sequence: int
+
+    def follows(self, settings: Settings) -> bool:
+        return self.settings_digest == settings.cohort_digest()
+
+    def may_have_changed(self, manifest: Manifest) -> bool:
+        since, labels = self.input_sequence, (ACTIVITY, CAMPAIGN_EVENTS, IDENTITIES)
+        last_label = self.date + max(self.labelled, default=0) * clock.DAY
+        return (
+            manifest.changes_from(since, HOURLY_SOURCES) <= self.date
+            or manifest.changes_from(since, labels) <= last_label
+        )
+
+
+class Ledger:
+    def __init__(self, lake: Lake, zone: str) -> None:
+        self.days: dict[date, dict[datetime, Entry]] = defaultdict(dict)
+        # Since the last result: by cut-off, and by campaign or None for all of them.
+        self.failures: dict[datetime, dict[str | None, Entry]] = defaultdict(dict)
+        with sql.connect() as db:
+            rows = sql.records(
+                db,
+                f"""SELECT {", ".join(Entry.__annotations__)} FROM {lake.view(db, HOURLY_RUNS)}
+                QUALIFY recorded_at
+                    = max(recorded_at) OVER (PARTITION BY date, as_of, campaign, status = 'failed')
+                ORDER BY recorded_at, status = 'failed'""",
+            )
+        for entry in (Entry(**row) for row in rows):
+            if entry.date != clock.cutoff_day(entry.as_of, zone):  # made in another time zone
+                continue
+            hours, failures = self.days[entry.date], self.failures[entry.as_of]
+            if entry.status == "failed":
+                failures[entry.campaign] = entry
+            elif entry.campaign:
+                failures.pop(entry.campaign, None)
+                if (
+                    entry.as_of not in hours or entry.status == "publishing"
+                ):  # else the rest are older
+                    hours[entry.as_of] = entry
+            else:
+                failures.clear()
+                hours[entry.as_of] = entry
+        self.days = {day: hours for day, hours in self.days.items() if hours}
+
+
+def record_failures(
+    lake: Lake,
+    run_id: str,
+    zone: str,
+    messages: Mapping[datetime, str],
+    campaign: str | None = None,
+) -> None:
+    failed = {"status": "failed", "run_id": run_id, "campaign": campaign}
+    lake.record(
+        HOURLY_RUNS,
+        [
+            {**failed, "date": clock.cutoff_day(hour, zone), "as_of": hour, "message": message}
+            for hour, message in messages.items()
+        ],
+    )
+
+
+@contextmanager
+def recording_failure(
+    workspace: Workspace, run_id: str, hours: Iterable[datetime]
+) -> Iterator[None]:
+    try:
+        yield
+    except BlockedError:
+        raise
+    except Exception as error:
+        with suppress(Exception):  # the lake itself may be what failed
+            lake, zone = Lake(workspace.lake), workspace.settings.timezone
+            record_failures(lake, run_id, zone, dict.fromkeys(hours, str(error)))
+        raise

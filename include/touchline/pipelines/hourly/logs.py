@@ -1,0 +1,183 @@
+"""The hourly job's view of its sources: what has arrived, and the rows as relations."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from touchline import clock, identity, sql
+from touchline.ingest.inbox import Feeds
+from touchline.lake import Cache, Lake
+from touchline.pipelines.arrival import Arrivals, Missing
+from touchline.pipelines.snapshot import Run
+from touchline.tables.records import ACCEPTANCES
+from touchline.tables.schema import column_name
+from touchline.tables.sources import (
+    ACTIVITY,
+    CAMPAIGN_EVENTS,
+    CAMPAIGNS,
+    HOURLY_SOURCES,
+    IDENTITIES,
+    USER_TAGS,
+    Source,
+)
+
+NO_HIVE = "hive_partitioning = false"
+
+
+class LakeLogs:
+    def __init__(self, db: sql.Connection, lake: Lake, run: Run) -> None:
+        self.db, self.lake, self.settings, self._cache = db, lake, run.settings, Cache(lake)
+        self.manifest = run.snapshot.manifest(lake)
+        self.arrivals = Arrivals(self.manifest, run.settings, run.unfinished)
+        self.stored = {source: run.snapshot.open(lake, source) for source in HOURLY_SOURCES}
+        self._active_events = sorted(map(column_name, run.settings.retention.active_events))
+        self._use = [ACTIVITY] if ACTIVITY.name in self.arrivals.used else []
+        self._use += [CAMPAIGN_EVENTS] if self._active_events else []
+        self.tracks_use = bool(self._use)
+        self.gaps: dict[date, str] = {}  # days found to have almost no rows, and in which feed
+
+    def missing(self, day: date, end: datetime) -> Missing:
+        """What a cut-off still waits for."""
+        needed = self._awaited([CAMPAIGN_EVENTS, *self._use], day)
+        return self.arrivals.missing(needed, day, end) | self.arrivals.being_written(HOURLY_SOURCES)
+
+    def has_arrived(self, day: date) -> bool:
+        """Whether the whole day's use of the product is in."""
+        if not self._use or not self.first_day(self._use) <= day < self._today:
+            return False
+        return not any(self.arrivals.missing(self._awaited(self._use, day), day).values())
+
+    def first_day(self, sources: Collection[Source] = (CAMPAIGN_EVENTS, ACTIVITY)) -> date:
+        return min((day for s in sources for day in self.days[s]), default=date.max)
+
+    def declared(self) -> list[dict[str, Any]]:
+        return self._declared
+
+    def tags(self) -> str:
+        """A tag row has no time of day, so it is taken for the first login that follows it."""
+        rows = self.stored[USER_TAGS].view(self.db)
+        since = "coalesce(date, DATE '1971-01-01')::TIMESTAMPTZ"
+        timed = f"(SELECT * EXCLUDE (feed, file, line), {since} AS timestamp FROM {rows})"
+        return f"(SELECT * EXCLUDE (timestamp, time) FROM {self._persons(timed)})"
+
+    def events(self, start: datetime, end: datetime, names: Collection[str] = ()) -> str:
+        rows = self.stored[CAMPAIGN_EVENTS].between(self.db, start, end)
+        if names:
+            logged = self.db.execute(f"SELECT DISTINCT event FROM {rows}").fetchall()
+            wanted = [sql.text(text) for (text,) in logged if column_name(text) in names]
+            rows = f"(FROM {rows} WHERE event IN ({', '.join(wanted) or 'NULL'}))"
+        return self._persons(rows)
+
+    def uses(self, start: datetime, end: datetime) -> str:
+        activity = self._persons(self.stored[ACTIVITY].between(self.db, start, end))
+        parts = [f"SELECT person, time, feed FROM {activity}"]
+        if self._active_events:  # no feed: campaigns come and go, so a quiet day is no gap
+            parts.append(
+                f"SELECT person, time, NULL FROM {self.events(start, end, self._active_events)}"
+            )
+        return f"({' UNION ALL '.join(parts)})"
+
+    def active_users(self, days: Sequence[date]) -> dict[date, int]:
+        arrived = [day for day in days if self.has_arrived(day) and not self._is_stopped(day)]
+        if not arrived:
+            return {}
+        volumes: dict[str | None, dict[date, int]] = defaultdict(dict)
+        files = sql.paths(self._cached(day)[1] for day in arrived)
+        for day, feed, count in self.db.execute(
+            f"FROM read_parquet({files}, {NO_HIVE})"
+        ).fetchall():
+            volumes[feed][day] = count
+        users = volumes.pop(None)
+        self._find_gaps(arrived, volumes)
+        return {day: users[day] for day in arrived if day not in self.gaps}
+
+    def active(self, days: Sequence[date]) -> str:
+        if not days:
+            return "(SELECT '' AS person, NULL::DATE AS date, 0 AS uses WHERE false)"
+        return f"read_parquet({sql.paths(self._cached(day)[0] for day in days)}, {NO_HIVE})"
+
+    def _cached(self, day: date) -> tuple[Path, Path]:
+        """The day's uses by person; and its rows by feed, with its active users under no feed."""
+        zone = self.settings.timezone
+        start, end = clock.day_start(day, zone), clock.day_end(day, zone)
+        files = [sorted(self.stored[source].around(start, end).files) for source in self._use]
+        key = day, zone, self._active_events, files, sorted(self.stored[IDENTITIES].files)
+        people, feeds = self._cache.path("active", key), self._cache.path("volumes", key)
+        if not (self._cache.has(people) and self._cache.has(feeds)):
+            rows, dated = self.uses(start, end), f"DATE '{day}' AS date"
+            by_person = f"SELECT person, {dated}, count(*)::INTEGER AS uses FROM {rows} GROUP BY 1"
+            self._cache.put(self.db, people, by_person)
+            self._cache.put(
+                self.db,
+                feeds,
+                f"""SELECT {dated}, feed, count(*) FROM {rows} WHERE feed IS NOT NULL GROUP BY feed
+                UNION ALL
+                SELECT {dated}, NULL, count(*) FROM read_parquet({sql.paths([people])})""",
+            )
+        return people, feeds
+
+    def _find_gaps(self, days: list[date], volumes: dict[Any, dict[date, int]]) -> None:
+        """A day whose file never came would otherwise read as a day on which nobody returned."""
+        limits, feeds = self.settings.checks, Feeds(self.settings)
+        for feed, counts in volumes.items():
+            if (usual := median(counts.values())) < limits.usual_rows:
+                continue
+            began = min(
+                d for r in self.manifest.of(ACTIVITY.name) if r.feed == feed for d in r.days
+            )
+            for day in days:
+                due = began < day <= ((feed in feeds and feeds[feed].until) or day)
+                lately = [n for d, n in counts.items() if 0 < (day - d).days <= 7]
+                least = limits.missing_below * min(usual, median(lately or [usual]))
+                accepted = any(row["date"] == day for row in self._accepted["missing_data"])
+                if due and counts.get(day, 0) < least and not accepted:
+                    self.gaps[day] = feed
+
+    def _is_stopped(self, day: date) -> bool:
+        return any(
+            record.source in {source.name for source in self._use}
+            and day in record.days
+            and not any(
+                row["date"] >= day and row["recorded_at"] >= record.modified_at
+                for row in self._accepted["stopped_files"]
+            )
+            for record in self.manifest.stopped
+        )
+
+    def _awaited(self, sources: list[Source], day: date) -> list[Source]:
+        """No campaign event is due on a day that has none and that no campaign declares."""
+        running = any((c["start"] or day) <= day <= (c["end"] or day) for c in self._declared)
+        quiet = self._declared and not running and day not in self.days[CAMPAIGN_EVENTS]
+        return [source for source in sources if not (quiet and source is CAMPAIGN_EVENTS)]
+
+    def _persons(self, rows: str) -> str:
+        return f"({identity.with_person(rows, self._owners, 'VARCHAR')})"
+
+    @cached_property
+    def _owners(self) -> str | None:
+        links = self.stored[IDENTITIES]
+        return identity.owners(self.db, links.view(self.db)) if links.files else None
+
+    @cached_property
+    def _declared(self) -> list[dict[str, Any]]:
+        return sql.records(self.db, f"FROM {self.stored[CAMPAIGNS].view(self.db)} ORDER BY ALL")
+
+    @cached_property
+    def days(self) -> dict[Source, set[date]]:
+        of = self.manifest.of
+        return {s: {day for record in of(s.name) for day in record.days} for s in HOURLY_SOURCES}
+
+    @cached_property
+    def _today(self) -> date:
+        return clock.local_day(clock.now(), self.settings.timezone)
+
+    @cached_property
+    def _accepted(self) -> dict[str, list[dict[str, Any]]]:
+        by_check = defaultdict(list)
+        for row in self.lake.read(ACCEPTANCES):
+            by_check[row["check_name"]].append(row)
+        return by_check

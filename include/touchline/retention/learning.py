@@ -1,0 +1,145 @@
+"""All that a day's forecasts and verdicts need of the days before it, learned in one pass."""
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from touchline import clock
+from touchline.arrays import Flags, Floats, Ints
+from touchline.labels import fold
+from touchline.retention.calendar import Calendar
+from touchline.retention.cohorts import Cohorts, Ratio
+from touchline.retention.ensemble import Course, Ensemble
+from touchline.retention.models.base import Example, Habitat
+from touchline.retention.pace import Pace
+from touchline.retention.panel import Logs, Panel, Span
+from touchline.retention.spread import Backtest
+from touchline.retention.state import CampaignDay
+from touchline.retention.trial import Trial
+from touchline.saved import Saved
+
+BYSTANDERS_A_DAY = 5000
+PACE_TEST_DAYS = 7
+TESTED_CAMPAIGNS = 20  # of a day's, in the backtests
+TESTED_HOURS = np.array([5, 11, 17, 23])
+
+
+class Learned(Saved):
+    pace: Pace
+    ensembles: dict[int, Ensemble]  # by horizon, where any day had a label
+
+
+class Trials(Saved):
+    """One campaign's."""
+
+    by_horizon: dict[int, Trial]
+
+
+Track = Callable[[Sequence[date], str], Iterable[date]]
+
+
+def learn(
+    logs: Logs, day: date, first_day: date, track: Track
+) -> tuple[Learned, dict[str, Trials]]:
+    """From `first_day` to the day before `day`, by the labels that are complete by then."""
+    settings, last = logs.settings, day - clock.DAY
+    span = Span(first_day, last, clock.day_start(day, settings.timezone), last)
+    panel, days = Panel(logs, span, BYSTANDERS_A_DAY), clock.days_from(first_day, last)
+    habitat, ratios = _habitat(panel, logs, first_day), Ratio.declared(settings.retention)
+    pace, pace_tests = Pace(), dict[str, Backtest]()
+    pupils = [_Pupil(h, day, days, panel, habitat) for h in {*settings.retention.horizons}]
+    with threadpool_limits(1):  # the matrices are small
+        for past in track(days, "Learning"):
+            audience = panel.audience(past)
+            campaigns = [Cohorts(state, ratios) for state in audience.sound_campaigns()]
+            tested = _random(past).permutation(len(campaigns))[:TESTED_CAMPAIGNS]
+            slots = audience.day.slots_at(TESTED_HOURS)
+            if (day - past).days <= PACE_TEST_DAYS and pace.curves_:
+                for n in tested:
+                    pace.rehearse(campaigns[n], slots, pace_tests)
+            for cohorts in campaigns:
+                pace.observe(cohorts)
+            bystanders = Cohorts(audience.bystanders(panel.bystanders()), ratios)
+            for pupil in pupils:
+                pupil.take(past, campaigns, bystanders, tested, slots)
+        ensembles = {p.horizon: ensemble for p in pupils if (ensemble := p.ensemble())}
+    trials: dict[str, Trials] = {}
+    for folded, name in {f: t.name for pupil in pupils for f, t in pupil.trials.items()}.items():
+        own = {pupil.horizon: pupil.trials[folded] for pupil in pupils if folded in pupil.trials}
+        trials[name] = Trials(by_horizon=own)
+    return Learned(pace=pace.calibrated(pace_tests), ensembles=ensembles), trials
+
+
+class _Pupil:
+    """One horizon's learning."""
+
+    def __init__(
+        self, horizon: int, day: date, days: list[date], panel: Panel, habitat: Habitat
+    ) -> None:
+        self.horizon, self._day, self._habitat = horizon, day, habitat
+        known = panel.active_users
+        self._labelled = [d for d in days if d in known and d + horizon * clock.DAY in known]
+        self._course, self._finished = Course(horizon, self._labelled), list[Ensemble | None]()
+        self.trials: dict[str, Trial] = {}
+
+    def ensemble(self) -> Ensemble | None:
+        """Asked for only after the last labelled day."""
+        self._finished = self._finished or [self._course.finish(self._day)]
+        return self._finished[0]
+
+    def take(
+        self, past: date, campaigns: list[Cohorts], bystanders: Cohorts, tested: Ints, slots: Ints
+    ) -> None:
+        if past in self._labelled:
+            for n in tested:
+                self._course.examine(self._example(campaigns[n], 1), slots)
+            for cohorts in campaigns:
+                self._course.study(self._example(cohorts, len(campaigns)))
+            if len(bystanders.state.user):
+                self._course.study(self._example(bystanders, len(campaigns) + 1))
+        for state in (c.state for c in campaigns if c.state.campaign.tests_on(past)):
+            if self.horizon in state.returned:
+                self._pool(state, state.returned[self.horizon])
+            elif (self._day - past).days <= self.horizon:
+                self._pool(state, self._chances(state))
+
+    def _example(self, cohorts: Cohorts, campaigns: int) -> Example:
+        state = cohorts.state
+        random = _random(state.day.date, zlib.crc32(state.campaign.name.encode()))
+        returned = state.returned[self.horizon]
+        return Example(cohorts, returned, self.horizon, self._habitat, campaigns, random)
+
+    def _chances(self, state: CampaignDay) -> Floats:
+        if not (ensemble := self.ensemble()):
+            return np.zeros(len(state.user))
+        user = ensemble.models.user
+        return user.blind_chances(user.signs(state), len(state.day.hours) - 1)
+
+    def _pool(self, state: CampaignDay, outcome: Floats | Flags) -> None:
+        name = fold(state.campaign.name)
+        self.trials[name] = (self.trials.get(name) or Trial.beginning(state)).after(state, outcome)
+
+
+def _random(day: date, *more: int) -> np.random.Generator:
+    return np.random.default_rng([day.toordinal(), *more])
+
+
+def _habitat(panel: Panel, logs: Logs, first_day: date) -> Habitat:
+    known = [day for day in panel.active_users if day >= first_day]
+    uses = {day: panel.uses_on(day)[panel.bystanders()] for day in known}
+    pairs = [(uses[day] > 0, uses[day + clock.DAY] > 0) for day in known if day + clock.DAY in uses]
+    returned = sum(int((today & tomorrow).sum()) for today, tomorrow in pairs)
+    counts = np.concatenate([[1], *(day[day > 0] for day in uses.values())])
+    most = int(np.quantile(counts, 0.98))
+    return Habitat(
+        calendar=Calendar.of(logs.settings),
+        log_began=min(panel.active_users, default=first_day),
+        first_day=first_day,
+        return_rate=min((returned + 1) / (sum(int(today.sum()) for today, _ in pairs) + 3), 0.95),
+        active_users=sum(panel.active_users[day] for day in known) / max(len(known), 1) or 1,
+        uses=np.minimum(counts, most).mean(),
+        most_uses=most,
+    )

@@ -1,0 +1,118 @@
+"""One campaign's rows in each of the hourly tables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from touchline.arrays import Flags, Ints
+from touchline.retention.cohorts import EXPOSED, Cohorts
+from touchline.retention.learning import Learned
+from touchline.retention.trial import Trial
+from touchline.retention.verdict import Reading
+from touchline.settings import Retention
+from touchline.tables import campaigns as tables
+from touchline.tables.schema import Table
+
+Rows = Iterator[tuple[Table, pa.Table]]
+
+
+def observed(cohorts: Cohorts, slots: Ints) -> Rows:
+    """The roll-up, and the actuals that are known."""
+    cells, users = _Cells(cohorts, slots), cohorts.exposed[..., slots]
+    columns = {name: counts[..., slots].astype(np.int64) for name, counts in cohorts.counts.items()}
+    columns.pop("exposure_users", None)  # the same as exposed_users
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for name, ratio in cohorts.ratios.items():
+            above, below = (part[..., slots] for part in cohorts.parts(ratio))
+            columns[name] = np.where(below > 0, above / below, np.nan)
+        yield tables.COHORT_HOURLY, cells.rows(columns)
+        for horizon, returned in cohorts.state.returned.items():
+            retained = cohorts.count(returned)[..., slots]
+            actual = {"retained_users": retained, "retention": retained / users, EXPOSED: users}
+            yield tables.RETENTION_ACTUAL, cells.rows(actual, horizon=horizon)
+
+
+def forecast(cohorts: Cohorts, slots: Ints, learned: Learned) -> Rows:
+    if not len(cohorts.state.user):
+        return
+    cells, users = _Cells(cohorts, slots), cohorts.exposed[..., slots]
+    for horizon, ensemble in learned.ensembles.items():
+        for model, predicted, low, high, note in ensemble.issue(cohorts, slots):
+            columns = {"predicted": predicted, "low": low, "high": high, EXPOSED: users}
+            yield (
+                tables.RETENTION_FORECAST,
+                cells.rows(columns, model=model, horizon=horizon, note=note),
+            )
+
+    pace, slots = learned.pace, slots[slots < cohorts.shape[2] - 1]
+    for metric, columns in pace.predict(cohorts, slots).items():
+        defined = cohorts.parts(cohorts.ratios[metric])[1][..., slots] > 0
+        if (kept := defined & pace.knows(cohorts, metric, slots)).any():
+            rows = _Cells(cohorts, slots, kept).rows(
+                columns, metric=metric, note=pace.note(cohorts)
+            )
+            yield tables.METRIC_FORECAST, rows
+
+
+def judged(
+    cohorts: Cohorts, slots: Ints, learned: Learned, trials: Mapping[int, Trial], rules: Retention
+) -> Rows:
+    """Verdicts, on the days in `trials` and on this one up to each slot."""
+    state, day = cohorts.state, cohorts.state.day
+    verdicts, segments = [], []
+    for horizon in sorted({*rules.horizons}):
+        joined = (trials.get(horizon) or Trial.beginning(state)).joined(state)
+        earlier, actual = joined.earlier()
+        user = learned.ensembles[horizon].models.user if horizon in learned.ensembles else None
+        signs = user and user.signs(state)
+        for slot in slots.tolist():
+            members = state.members_by(slot) * state.campaign.tests_on(day.date)
+            chances = (
+                user.blind_chances(signs, slot) if user and signs and members else np.zeros(members)
+            )
+            reading = Reading(
+                state.campaign,
+                joined.trial,
+                joined.with_chances(earlier, chances),
+                actual,
+                joined.crossovers(members),
+                rules.max_crossover,
+                horizon,
+                day.date,
+                int(day.hours[slot]),
+                forecasting=user is not None,
+            )
+            if not any(reading.users.values()):
+                continue
+            key = {"date": day.date, "as_of": int(day.cutoffs[slot]), "horizon": horizon}
+            key |= {"campaign": state.campaign.name, "since": joined.trial.since}
+            for verdict, lifts in reading.verdicts():
+                verdicts.append(verdict | key)
+                segments += [lift | key for lift in lifts]
+    for table, rows in ((tables.CAMPAIGN_VERDICT, verdicts), (tables.SEGMENT_LIFT, segments)):
+        yield table, pa.Table.from_pylist(rows, table.schema)
+
+
+class _Cells:
+    """The cohorts that have rows at some slots."""
+
+    def __init__(self, cohorts: Cohorts, slots: Ints, kept: Flags | None = None) -> None:
+        state, day = cohorts.state, cohorts.state.day
+        self._kept = cohorts.exposed[..., slots] > 0 if kept is None else kept
+        segment, bucket, column = np.nonzero(self._kept)
+        tags, values = (pa.array(texts).take(segment) for texts in zip(*day.segments, strict=True))
+        self._key = {
+            "date": pa.repeat(day.date, len(segment)),
+            "as_of": pa.array(day.cutoffs[slots][column], pa.timestamp("us", "UTC")),
+            "campaign": pa.repeat(state.campaign.name, len(segment)),
+            "tag": tags,
+            "tag_value": values,
+            "bucket": pa.array(state.buckets, pa.string()).take(bucket),
+        }
+
+    def rows(self, columns: Mapping[str, Any], **constants: object) -> pa.Table:
+        own = {name: pa.array(v[self._kept], from_pandas=True) for name, v in columns.items()}
+        same = {name: pa.repeat(v, len(self._key["tag"])) for name, v in constants.items()}
+        return pa.table(self._key | own | same)

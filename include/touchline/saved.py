@@ -1,0 +1,52 @@
+"""Objects that are saved as plain data: NumPy arrays and JSON in one npz file, never pickle."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, SkipValidation
+
+Array = Annotated[NDArray[Any], SkipValidation]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield unfinished
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+class Saved(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
+
+    def save(self, path: Path) -> None:
+        arrays: list[Any] = []
+
+        def plain(value: Any) -> Any:
+            if not isinstance(value, np.ndarray):
+                return value.item() if isinstance(value, np.generic) else str(value)
+            arrays.append(value)
+            return {"$array": f"arr_{len(arrays) - 1}"}
+
+        outline = json.dumps(self.model_dump(), default=plain).encode()
+        with replacing(path) as unfinished:
+            np.savez(unfinished, *arrays, outline=np.frombuffer(outline, np.uint8))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as file:
+
+            def restored(node: dict[str, Any]) -> Any:
+                return file[node["$array"]] if isinstance(node.get("$array"), str) else node
+
+            return cls.model_validate(json.loads(file["outline"].tobytes(), object_hook=restored))
