@@ -4,7 +4,7 @@ READY := .venv/ready
 
 .PHONY: demo test test-long lint format wheel lock reference benchmark
 
-demo: $(READY)  ## Simulate a workspace in demo/ and run the daily job on it
+demo: $(READY)  ## Simulate a workspace in demo/ and run every job on it
 	$(BIN)/touchline demo demo
 
 test: lint
@@ -33,10 +33,12 @@ lock: $(READY)  ## Pin requirements.txt from pyproject.toml
 reference: $(READY)  ## Write docs/tables.md from the table declarations
 	$(BIN)/python -m touchline.tables.reference > docs/tables.md
 
-benchmark: $(READY)  ## Measure the figures in docs/performance.md and docs/choosing.md
+benchmark: $(READY)  ## Measure the figures in docs/
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.txt -e '.[benchmarks]'
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.truth
+	$(BIN)/python -m benchmarks.hourly_speed
+	$(BIN)/python -m benchmarks.retention
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

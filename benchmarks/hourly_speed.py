@@ -59,6 +59,7 @@ def _files(folder):
 
 def duckdb_roll_up(folder):
     import duckdb
+    import pandas  # noqa: F401  (imports are left out)
 
     (events, tags), others = _files(folder), KINDS[1:]
     counts = ", ".join(f"count(*) FILTER (event = '{kind}') AS {kind}" for kind in KINDS)
@@ -108,7 +109,7 @@ def our_roll_up(folder, slots):
     from touchline.pipelines.intake import Manifest
     from touchline.pipelines.snapshot import Run, Snapshot
     from touchline.retention.cohorts import Cohorts, Ratio
-    from touchline.retention.panel import Panel, Span
+    from touchline.retention.panel import Panel
     from touchline.retention.results import observed
     from touchline.settings import Settings
 
@@ -118,13 +119,13 @@ def our_roll_up(folder, slots):
         with sql.connect() as db:
             logs = LakeLogs(db, lake, run)
             logs.active_users, logs.tracks_use = lambda _: {}, False
-            audience = Panel(logs, Span(DAY, DAY, end, DAY)).audience(DAY)
+            audience = Panel(logs, DAY, DAY).audience(DAY)
 
         def roll_up(name):
             cohorts = Cohorts(audience.campaign(name), Ratio.declared(settings.retention))
             return next(observed(cohorts, np.array(slots)))[1]
 
-        parts = arrays.at_once(*(lambda name=name: roll_up(name) for name in audience.campaigns))
+        parts = arrays.at_once(*(lambda name=name: roll_up(name) for name in audience.rosters))
         rows = pa.concat_tables(parts).to_pandas()
         return _totals(rows[rows["as_of"] == end])
 
@@ -141,6 +142,8 @@ def _totals(rows):
 
 
 def whole_run(folder, hours):
+    import lightgbm  # noqa: F401
+
     from touchline import clock
     from touchline.pipelines import hourly
     from touchline.quality.gate import Gate  # noqa: F401  (imports are left out)

@@ -8,13 +8,14 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.orchestration.live import Up
+from tests.orchestration.live import HOURLY, Up
 from tests.support import CHECKOUT
 
 UV = Path(sys.executable).with_name("uv")
 
 
-@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_runs_demo_and_up_outside_the_checkout(tmp_path, origin):
     def run(*command):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -39,6 +40,7 @@ def test_an_installed_copy_runs_demo_and_up_outside_the_checkout(tmp_path, origi
 
     with Up(tmp_path / "demo", installed) as up:
         assert up.finished("scheduled") == ["success"]
+        assert set(up.finished("scheduled", dag=HOURLY)) == {"success"}
         family = up.family()
         up.process.send_signal(signal.SIGINT)
         assert up.process.wait(60) == 0

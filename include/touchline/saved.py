@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, SkipValidation
 
 Array = Annotated[NDArray[Any], SkipValidation]
+INLINE_SIZE = 200  # a smaller array goes in the JSON, which is quicker than a member of its own
 
 
 @contextmanager
@@ -35,6 +36,8 @@ class Saved(BaseModel):
         def plain(value: Any) -> Any:
             if not isinstance(value, np.ndarray):
                 return value.item() if isinstance(value, np.generic) else str(value)
+            if value.size <= INLINE_SIZE:
+                return {"$values": [value.ravel().tolist(), value.dtype.str, value.shape]}
             arrays.append(value)
             return {"$array": f"arr_{len(arrays) - 1}"}
 
@@ -47,6 +50,8 @@ class Saved(BaseModel):
         with np.load(path) as file:
 
             def restored(node: dict[str, Any]) -> Any:
+                if inline := node.get("$values"):
+                    return np.array(inline[0], inline[1]).reshape(inline[2])
                 return file[node["$array"]] if isinstance(node.get("$array"), str) else node
 
             return cls.model_validate(json.loads(file["outline"].tobytes(), object_hook=restored))

@@ -128,7 +128,8 @@ def test_a_bad_campaign_fails_alone_and_a_backfill_publishes_its_hours(up, site)
         f"u{n},{ago(2)} 0{n}:30,{name},exposure\n" for n in range(9) for name in ("bad", "good")
     )
     site.drop("campaigns/all.csv", f"campaign,shares,end\nbad,half and half,{ago(2)}\n")
-    site.drop("campaign_events/log.csv", "user_id,timestamp,campaign,event\n" + events)
+    header = "user_id,timestamp,campaign,event\n"
+    site.drop("campaign_events/log.csv", header + events, at=clock.now().isoformat())
     exposed = "SELECT campaign, hour(as_of), exposed_users FROM cohort_hourly ORDER BY ALL"
 
     tasks = up.trigger(dag=HOURLY, hour=f"{ago(2)}T03:00")

@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +19,7 @@ from touchline.lake import Lake
 from touchline.pipelines.hourly.logs import LakeLogs
 from touchline.pipelines.hourly.plan import make_plan
 from touchline.retention.cohorts import Cohorts, Ratio
-from touchline.retention.panel import Panel, Span
+from touchline.retention.panel import Panel
 from touchline.retention.results import observed
 from touchline.retention.tags import Tags
 from touchline.settings import Retention
@@ -32,6 +34,16 @@ DAYS = [
 ]
 
 
+@cache
+def alike_to_duckdb():
+    """Two ids with one 64-bit hash."""
+    ids = "SELECT 'user-00' || chr(a) || '-dev-00' || chr(b) AS id FROM letters l(a), letters r(b)"
+    return duckdb.sql(
+        f"""WITH letters AS (SELECT range::INT FROM range(97, 123))
+        SELECT list(id ORDER BY id)[:2] FROM ({ids}) GROUP BY hash(id) ORDER BY count(*) DESC, 1"""
+    ).fetchall()[0][0]
+
+
 def random_logs(seed, day):
     """Times fall on quarter hours, so that many sit exactly on a cut-off."""
     random, noon = np.random.default_rng(seed), datetime(*day.timetuple()[:3], 12, tzinfo=UTC)
@@ -41,7 +53,7 @@ def random_logs(seed, day):
         chosen = {name: random.choice(values, count) for name, values in choices.items()}
         return pd.DataFrame({"timestamp": times, **chosen})
 
-    users = ["7", "007", *(f"u{n}" for n in range(12))]
+    users = ["7", "007", *(f"u{n}" for n in range(10)), *alike_to_duckdb()]
     events = rows(
         250, (-90, 90), user_id=users, campaign=["a", "b"], event=EVENTS, bucket=["x", "y"]
     )
@@ -89,7 +101,7 @@ def rolled_up(site, day):
     ends = clock.cutoffs(day, workspace.settings.timezone)
     with sql.connect() as db:
         logs = LakeLogs(db, Lake(workspace.lake), make_plan(workspace, ends))
-        audience = Panel(logs, Span(day, day, ends[-1], day + clock.DAY)).audience(day)
+        audience = Panel(logs, day, day + clock.DAY).audience(day)
     for state in audience.sound_campaigns():
         for _, rows in observed(Cohorts(state, Ratio.declared(Retention())), np.arange(len(ends))):
             for row in rows.to_pylist():
@@ -122,9 +134,9 @@ def test_it_equals_a_brute_force_count(tmp_path_factory, zone, day, hours, seed)
 def labelled(values, **rules):
     users = np.arange(len(values))
     rows = pa.table(
-        {"_user": users, "_since": users * 0, "_rank": users, "tag": list(map(str, values))}
+        {"_key": users, "_since": users * 0, "_rank": users, "tag": list(map(str, values))}
     )
-    [(_, (codes, labels))] = Tags(rows, len(values), Retention(**rules)).on(date(2026, 3, 1))
+    codes, labels = Tags(rows, Retention(**rules)).on(date(2026, 3, 1), users)["tag"]
     return Counter(labels[code] for code in codes)
 
 

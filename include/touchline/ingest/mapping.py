@@ -29,7 +29,9 @@ RESERVED = {
 
 def check_layout(source: Source, layout: Layout) -> None:
     for field in (*layout.columns, *layout.select):
-        if field not in source.names and not source.further:
+        if field in source.names:
+            continue
+        if not source.further:
             raise unknown(f"{source.name} column", field, source.names)
         if field != _further_name(field):
             raise InputError(f"Call the {source.name} column {field!r} {_further_name(field)!r}.")

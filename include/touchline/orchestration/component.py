@@ -16,6 +16,7 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.argv[1] == "scheduler":
-        # Tasks are forked from here, so each check is spared seconds of importing.
-        import_module("touchline.quality.gate")
+        # Tasks are forked from here, so each is spared seconds of importing.
+        for slow in ("touchline.quality.gate", "touchline.retention.results", "lightgbm"):
+            import_module(slow)
     import_module("airflow.__main__").main()

@@ -64,7 +64,7 @@ def campaigns(workspace: Workspace, plan_json: str, batch: int) -> None:
     names = plan.batches[batch] or ["no campaign"]
     shown = " to ".join(dict.fromkeys([names[0][:100], names[-1][:100]]))
     get_current_context()["batch_name"] = shown  # type: ignore[typeddict-unknown-key]
-    if faults := hourly.compute_batch(workspace, plan, batch):
+    if faults := hourly.compute_batches(workspace, plan, [batch]):
         raise AirflowFailException("\n".join(faults))
 
 

@@ -1,7 +1,10 @@
 """What Touchline adds to Airflow besides its DAGs."""
 
+import asyncio
+from contextlib import nullcontext
 from typing import Any
 
+from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
 from touchline import clock
@@ -19,6 +22,23 @@ def data_day(dag_run: Any, dag: Any) -> str:
     return str(window.data_day(dag_run, zone))
 
 
+class OneWriteAtATime:
+    """Keeps Airflow's API server from deadlocking on SQLite.
+
+    One request can block the event loop while it waits for the database, when another holds the
+    database and needs that loop to commit.
+    """
+
+    def __init__(self, app: Any) -> None:
+        self._app, self._turn = app, asyncio.Lock()
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        async with nullcontext() if scope.get("method", "GET") == "GET" else self._turn:
+            await self._app(scope, receive, send)
+
+
 class TouchlinePlugin(AirflowPlugin):
     name = "touchline"
     macros = [data_day]
+    if conf.get("database", "sql_alchemy_conn").startswith("sqlite"):
+        fastapi_root_middlewares = [{"middleware": OneWriteAtATime, "name": "touchline_sqlite"}]

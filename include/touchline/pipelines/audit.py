@@ -95,7 +95,8 @@ class Audit:
     ) -> None:
         """Judge `rows`, which have a `date`, by the declaration and by the user's expectations."""
         settings = self.run.settings.checks
-        frame = profile(db, rows, key, settings.sample_rows)
+        optional = sql.columns(db, rows).keys() - {c.name for c in table.columns if c.required}
+        frame = profile(db, rows, key, settings.sample_rows, optional - {"date"})
         self.judge(frame, *declared_checks(table, key, advice))
         for name, own in settings.expect.items():
             if own.table not in CHECKED_TABLES:

@@ -1,6 +1,6 @@
 """Making a large batch small enough for Great Expectations, without hiding a fault."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
@@ -9,24 +9,33 @@ from touchline import sql
 REPEATS_SHOWN = 100
 
 
-def profile(db: sql.Connection, rows: str, key: Sequence[str], sample_rows: int) -> pd.DataFrame:
+def profile(
+    db: sql.Connection,
+    rows: str,
+    key: Sequence[str],
+    sample_rows: int,
+    optional: Collection[str] = (),
+) -> pd.DataFrame:
     """All of a small batch. Of a large one, an even sample and a profile of every row.
 
     The profile is made of real rows: for each date, those that hold each number's least and
-    greatest value, a null of each column, and keys that repeat. So an expectation on nulls, ranges
-    or keys fails on this frame just when it fails on the whole batch.
+    greatest value, a null of each column that is not `optional`, and keys that repeat. So an
+    expectation on nulls, ranges or keys fails on this frame just when it fails on the whole batch.
     """
     [count] = sql.row(db, f"SELECT count(*) FROM {rows}")
     if count <= sample_rows:
         return sql.frame(db, f"FROM {rows}")
     # A hash names a row with no copy of the batch. Rows that share one are shown together.
     named = sql.view(db, f"SELECT *, hash(*COLUMNS(*)) AS _row FROM {rows}")
-    picks = []
-    for column, stored in sql.columns(db, rows).items():
-        picks.append(f"min(_row) FILTER ({sql.name(column)} IS NULL)")
-        if stored == "DOUBLE":
-            picks += [f"arg_{end}(_row, {sql.name(column)})" for end in ("min", "max")]
-    chosen = [f"SELECT unnest([{', '.join(picks)}]) FROM {named} GROUP BY date"]
+    # Each part reads only the columns and rows that it needs.
+    types = sql.columns(db, rows)
+    chosen = [
+        f"SELECT min(_row) FROM {named} WHERE {sql.name(column)} IS NULL GROUP BY date"
+        for column in types.keys() - {*optional}
+    ]
+    numbers = [sql.name(column) for column, stored in types.items() if stored == "DOUBLE"]
+    if picks := [f"arg_{end}(_row, {column})" for column in numbers for end in ("min", "max")]:
+        chosen.append(f"SELECT unnest([{', '.join(picks)}]) FROM {named} GROUP BY date")
     if key:
         chosen.append(
             f"""SELECT unnest(pair) FROM (

@@ -5,12 +5,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from touchline import arrays
-from touchline.arrays import Floats, Ints
-from touchline.retention.state import CampaignDay
+from touchline.arrays import Flags, Floats, Ints
+from touchline.retention.state import EXPOSURE, CampaignDay
 from touchline.settings import DEFAULT_RATIOS, Retention
 from touchline.tables.schema import column_name
 
@@ -46,13 +45,12 @@ class Cohorts:
     def __init__(self, state: CampaignDay, ratios: Mapping[str, Ratio]) -> None:
         self.state, self.ratios = state, ratios
         self.shape = len(state.day.segments), len(state.buckets), len(state.day.cutoffs)
-        self._membership = membership(state.segment, state.bucket, *self.shape[:2])
 
     @cached_property
     def exposed(self) -> Floats:
-        return self.count(np.ones(len(self.state.entry), bool))
+        return self.counts[EXPOSED]
 
-    def count(self, chosen: NDArray[np.bool_]) -> Floats:
+    def count(self, chosen: Flags) -> Floats:
         """How many of the chosen members each cohort has."""
         return self._tally(np.flatnonzero(chosen), self.state.entry[chosen], 1)[0]
 
@@ -60,14 +58,13 @@ class Cohorts:
     def counts(self) -> dict[str, Floats]:
         """Every observed metric."""
         state, kinds = self.state, len(self.state.events)
-        cell = state.event * np.int32(self.shape[2]) + state.slot
-        first = arrays.starts(state.actor, state.event)
-        users = self._tally(state.actor[first], cell[first], kinds)
-        events = self._tally(state.actor, cell, kinds)
-        counts = {EXPOSED: self.exposed}
-        for code, name in enumerate(state.events):
-            counts |= {f"{name}_users": users[code], f"{name}_events": events[code]}
-        return counts
+        kind = state.event + kinds * arrays.starts(state.actor, state.event)
+        tally = self._tally(state.actor, kind * self.shape[2] + state.slot, 2 * kinds)
+        counts: dict[str, Floats] = {}
+        for name, repeats, firsts in zip(state.events, tally[:kinds], tally[kinds:], strict=True):
+            counts |= {f"{name}_users": firsts, f"{name}_events": firsts + repeats}
+        exposed = counts.pop(f"{EXPOSURE}_users") if counts else self.count(state.entry >= 0)
+        return {EXPOSED: exposed, **counts}
 
     def parts(self, ratio: Ratio) -> tuple[Floats, Floats]:
         above, below = (self.counts.get(name, np.zeros(self.shape)) for name in ratio)
@@ -79,17 +76,20 @@ class Cohorts:
         padded[: len(values)] = values
         return (self._membership @ padded).reshape(self.shape[:2])
 
-    def _tally(self, member: Ints, cell: Ints, kinds: int) -> Floats:
-        """[kind, segment, bucket, slot], from a cell (kind, slot) for each sorted member."""
-        members, slots = len(self.state.entry), self.shape[2]
-        firsts = np.append(0, np.bincount(member, minlength=members).cumsum()).astype(np.int32)
-        cells = sparse.csr_array((np.ones(len(cell)), cell, firsts), (members, kinds * slots))
-        tally = (self._by_row @ cells).toarray().reshape(*self.shape[:2], kinds, slots)
-        return np.moveaxis(tally.cumsum(axis=-1), 2, 0)
-
     @cached_property
-    def _by_row(self) -> sparse.csr_array:
-        return self._membership.tocsr()
+    def _membership(self) -> sparse.csc_array:
+        return membership(self.state.segment, self.state.bucket, *self.shape[:2])
+
+    def _tally(self, member: Ints, cell: Ints, kinds: int) -> Floats:
+        """[kind, segment, bucket, slot], from rows that each have a member and a (kind, slot)."""
+        (segments, buckets, slots), state = self.shape, self.state
+        cells, member = kinds * slots, member.astype(np.intp, copy=False)
+        cell = (state.bucket * np.intp(cells))[member] + cell
+        tally = np.zeros(segments * buckets * cells)
+        for segment in state.segment.T:
+            found = np.bincount((segment * np.intp(buckets * cells)).take(member) + cell)
+            tally[: len(found)] += found
+        return np.moveaxis(tally.reshape(segments, buckets, kinds, slots).cumsum(axis=-1), 2, 0)
 
 
 def steadied(above: Floats, below: Floats, prior: float = PRIOR_USERS) -> Floats:

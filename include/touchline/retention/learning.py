@@ -13,9 +13,10 @@ from touchline.labels import fold
 from touchline.retention.calendar import Calendar
 from touchline.retention.cohorts import Cohorts, Ratio
 from touchline.retention.ensemble import Course, Ensemble
+from touchline.retention.fingerprints import NOBODY, find
 from touchline.retention.models.base import Example, Habitat
 from touchline.retention.pace import Pace
-from touchline.retention.panel import Logs, Panel, Span
+from touchline.retention.panel import Logs, Panel
 from touchline.retention.spread import Backtest
 from touchline.retention.state import CampaignDay
 from touchline.retention.trial import Trial
@@ -46,14 +47,14 @@ def learn(
 ) -> tuple[Learned, dict[str, Trials]]:
     """From `first_day` to the day before `day`, by the labels that are complete by then."""
     settings, last = logs.settings, day - clock.DAY
-    span = Span(first_day, last, clock.day_start(day, settings.timezone), last)
-    panel, days = Panel(logs, span, BYSTANDERS_A_DAY), clock.days_from(first_day, last)
+    panel, days = Panel(logs, first_day, last), clock.days_from(first_day, last)
     habitat, ratios = _habitat(panel, logs, first_day), Ratio.declared(settings.retention)
     pace, pace_tests = Pace(), dict[str, Backtest]()
     pupils = [_Pupil(h, day, days, panel, habitat) for h in {*settings.retention.horizons}]
     with threadpool_limits(1):  # the matrices are small
         for past in track(days, "Learning"):
-            audience = panel.audience(past)
+            sample = _sample(panel, past)[0]
+            audience = panel.audience(past, also=sample)
             campaigns = [Cohorts(state, ratios) for state in audience.sound_campaigns()]
             tested = _random(past).permutation(len(campaigns))[:TESTED_CAMPAIGNS]
             slots = audience.day.slots_at(TESTED_HOURS)
@@ -62,7 +63,7 @@ def learn(
                     pace.rehearse(campaigns[n], slots, pace_tests)
             for cohorts in campaigns:
                 pace.observe(cohorts)
-            bystanders = Cohorts(audience.bystanders(panel.bystanders()), ratios)
+            bystanders = Cohorts(audience.bystanders(sample), ratios)
             for pupil in pupils:
                 pupil.take(past, campaigns, bystanders, tested, slots)
         ensembles = {p.horizon: ensemble for p in pupils if (ensemble := p.ensemble())}
@@ -100,11 +101,13 @@ class _Pupil:
                 self._course.study(self._example(cohorts, len(campaigns)))
             if len(bystanders.state.user):
                 self._course.study(self._example(bystanders, len(campaigns) + 1))
-        for state in (c.state for c in campaigns if c.state.campaign.tests_on(past)):
+        for cohorts in campaigns:
+            if not (state := cohorts.state).campaign.tests_on(past):
+                continue
             if self.horizon in state.returned:
                 self._pool(state, state.returned[self.horizon])
             elif (self._day - past).days <= self.horizon:
-                self._pool(state, self._chances(state))
+                self._pool(state, self._chances(cohorts))
 
     def _example(self, cohorts: Cohorts, campaigns: int) -> Example:
         state = cohorts.state
@@ -112,11 +115,10 @@ class _Pupil:
         returned = state.returned[self.horizon]
         return Example(cohorts, returned, self.horizon, self._habitat, campaigns, random)
 
-    def _chances(self, state: CampaignDay) -> Floats:
+    def _chances(self, cohorts: Cohorts) -> Floats:
         if not (ensemble := self.ensemble()):
-            return np.zeros(len(state.user))
-        user = ensemble.models.user
-        return user.blind_chances(user.signs(state), len(state.day.hours) - 1)
+            return np.zeros(len(cohorts.state.user))
+        return ensemble.models.user.blind_chances(cohorts, cohorts.shape[2] - 1)
 
     def _pool(self, state: CampaignDay, outcome: Floats | Flags) -> None:
         name = fold(state.campaign.name)
@@ -127,18 +129,27 @@ def _random(day: date, *more: int) -> np.random.Generator:
     return np.random.default_rng([day.toordinal(), *more])
 
 
+def _sample(panel: Panel, day: date) -> tuple[Ints, Ints]:
+    """Some of the day's active users, with their uses. The lowest keys are as good as random."""
+    keys, uses = panel.active(day) if day in panel.active_users else (NOBODY, np.arange(0))
+    return keys[:BYSTANDERS_A_DAY], uses[:BYSTANDERS_A_DAY]
+
+
 def _habitat(panel: Panel, logs: Logs, first_day: date) -> Habitat:
     known = [day for day in panel.active_users if day >= first_day]
-    uses = {day: panel.uses_on(day)[panel.bystanders()] for day in known}
-    pairs = [(uses[day] > 0, uses[day + clock.DAY] > 0) for day in known if day + clock.DAY in uses]
-    returned = sum(int((today & tomorrow).sum()) for today, tomorrow in pairs)
-    counts = np.concatenate([[1], *(day[day > 0] for day in uses.values())])
+    samples = {day: _sample(panel, day) for day in known}
+    back = [
+        find(samples[day][0], panel.active(day + clock.DAY)[0])[0]
+        for day in known
+        if day + clock.DAY in known
+    ]
+    counts = np.concatenate([[1], *(uses for _, uses in samples.values())])
     most = int(np.quantile(counts, 0.98))
     return Habitat(
         calendar=Calendar.of(logs.settings),
         log_began=min(panel.active_users, default=first_day),
         first_day=first_day,
-        return_rate=min((returned + 1) / (sum(int(today.sum()) for today, _ in pairs) + 3), 0.95),
+        return_rate=min((sum(b.sum() for b in back) + 1) / (sum(map(len, back)) + 3), 0.95),
         active_users=sum(panel.active_users[day] for day in known) / max(len(known), 1) or 1,
         uses=np.minimum(counts, most).mean(),
         most_uses=most,

@@ -1,26 +1,31 @@
 """The one scan of the logs: from rows with text ids to each campaign's day in arrays."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import date, datetime
+from functools import cache, partial
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 
-from touchline import clock, sql
+from touchline import arrays, clock, sql
 from touchline.arrays import Ints
-from touchline.labels import Labels, fold
-from touchline.retention.audience import Audience, Happenings
+from touchline.errors import InputError
+from touchline.labels import encode, fold
+from touchline.retention.audience import Audience
+from touchline.retention.campaigns import Campaign
+from touchline.retention.fingerprints import KEY, NOBODY, PROOF, find
+from touchline.retention.roster import Happenings, Kind, Roster
 from touchline.retention.state import EXPOSURE, HISTORY_DAYS, Day
 from touchline.retention.tags import Tags, activity_level
 from touchline.settings import Settings
 from touchline.tables.campaigns import NO_BUCKET, WHOLE
 from touchline.tables.schema import column_name
 
-BATCH_ROWS = 1 << 19
 MOST_USES = 255  # in an hour or a day; more count as this many
+SLOT_BITS = 5
 
 
 class Logs(Protocol):
@@ -36,8 +41,8 @@ class Logs(Protocol):
     def tags(self) -> str:
         """person, user_id, date and the tags."""
 
-    def events(self, start: datetime, end: datetime, names: Collection[str] = ()) -> str:
-        """person, time, campaign, bucket and event: every event, or those of some names."""
+    def events(self, start: datetime, end: datetime) -> str:
+        """person, time, campaign, bucket and event."""
 
     def uses(self, start: datetime, end: datetime) -> str:
         """person and time."""
@@ -45,80 +50,48 @@ class Logs(Protocol):
     def active_users(self, days: Sequence[date]) -> dict[date, int]:
         """For each of the days whose use of the product is all in."""
 
-    def active(self, days: Sequence[date]) -> str:
-        """person, date and uses."""
-
-
-@dataclass(frozen=True)
-class Span:
-    first: date
-    last: date
-    until: datetime  # no later campaign event is read
-    labelled_to: date  # no later day gives a label
+    def active(self, day: date) -> str:
+        """key and uses, in order of key."""
 
 
 class Panel:
-    """The people exposed in a span, with their tags and their use of the product day by day."""
-
-    def __init__(self, logs: Logs, span: Span, bystanders: int = 0) -> None:
-        """About `bystanders` of each day's active users are taken in too, exposed or not."""
-        self._logs, self._span, db = logs, span, logs.db
-        self._zone, self._origin = logs.settings.timezone, span.first - HISTORY_DAYS * clock.DAY
-        days = clock.days_from(self._origin, max(span.last, span.labelled_to))
-        self.active_users = logs.active_users(days)
-        self._one_in = max(self.active_users.values(), default=0) // max(bystanders, 1) + 1
-
-        exposures = logs.events(clock.day_start(span.first, self._zone), span.until, [EXPOSURE])
-        persons = f"SELECT person FROM {exposures}"
-        if bystanders:
-            active = logs.active([day for day in self.active_users if day >= span.first])
-            persons += f" UNION ALL SELECT person FROM {active} WHERE {self._is_bystander}"
-        # Ordered by hash, so that two users' order never depends on who else is there.
-        self._people = sql.table(
-            db,
-            f"""SELECT person, hash(person) AS key,
-                (row_number() OVER (ORDER BY key) - 1)::INTEGER AS user
-            FROM (SELECT DISTINCT person FROM ({persons}))""",
+    def __init__(self, logs: Logs, first: date, last: date) -> None:
+        """For the days from `first`. Nothing after `last` is read, not even as a label."""
+        self._logs, self._zone = logs, logs.settings.timezone
+        self.active_users = logs.active_users(
+            clock.days_from(first - HISTORY_DAYS * clock.DAY, last)
         )
-        self._keys = np.sort(sql.arrow(db, f"SELECT key FROM {self._people}")["key"].to_numpy())
-        self._tags = self._read_tags()
-        self._presence = np.zeros((len(days), len(self._keys)), np.uint8)
-        for user, day, uses in self._batches(
-            f"""SELECT user, (date - DATE '{self._origin}')::SMALLINT,
-                least(uses, {MOST_USES})::UTINYINT
-            FROM {logs.active(list(self.active_users))} JOIN {self._people} USING (person)"""
-        ):
-            self._presence[day.to_numpy(), user.to_numpy()] = uses.to_numpy()
+        self.active = cache(self._read_active)
+        self._tags = self._read_tags(last)
         self._declared = defaultdict(list)
         for row in logs.declared():
             self._declared[fold(row["campaign"])].append(row)
 
-    @property
-    def _is_bystander(self) -> str:
-        return f"hash(person) % {self._one_in} = 0"
-
-    def bystanders(self) -> Ints:
-        return np.flatnonzero(self._keys % np.uint64(self._one_in) == 0)
-
-    def uses_on(self, day: date) -> Ints:
-        return self._presence[(day - self._origin).days]
-
-    def audience(self, day: date) -> Audience:
+    def audience(self, day: date, until: datetime | None = None, also: Ints = NOBODY) -> Audience:
+        """Those exposed on the day before `until`, and the users with the keys in `also`."""
         start, ends = clock.day_start(day, self._zone), clock.cutoffs(day, self._zone)
-        end = min(ends[-1], self._span.until)
         quarters = [(cutoff - start) // clock.QUARTER_HOUR for cutoff in ends]
         slot_of = np.searchsorted(quarters, np.arange(quarters[-1]), "right").astype(np.uint8)
         quarter = f"((time - {clock.micros(start)}) // {clock.MICROS_PER_HOUR // 4})::UTINYINT"
-        uses = self._read_uses(self._logs.uses(start, end), quarter, slot_of)
+        rosters = self._read_events(self._logs.events(start, until or ends[-1]), quarter, slot_of)
+        keys = np.concatenate([also, *(r.user for r in rosters.values() if isinstance(r, Roster))])
+        keys.sort()
+        keys = keys[arrays.starts(keys)]
 
-        now = (day - self._origin).days
-        history = self._presence[now - HISTORY_DAYS : now][::-1]
-        earlier = (day - n * clock.DAY for n in range(1, HISTORY_DAYS + 1))
+        earlier = [day - n * clock.DAY for n in range(1, HISTORY_DAYS + 1)]
         active_before = np.array([self.active_users.get(d, np.nan) for d in earlier], float)
-        tags = {WHOLE: (np.zeros(len(self._keys), np.int16), [WHOLE]), **dict(self._tags.on(day))}
+        history = np.zeros((len(keys), HISTORY_DAYS), np.uint8)
+        for age, uses in enumerate(self._uses_on(earlier, keys)):
+            if uses is not None:
+                history[:, age] = uses
+        horizons = self._logs.settings.retention.horizons
+        later = self._uses_on([day + horizon * clock.DAY for horizon in horizons], keys)
+
+        tags = {WHOLE: (np.zeros(len(keys), np.int16), [WHOLE]), **self._tags.on(day, keys)}
         if self._logs.tracks_use:
             tags.setdefault("activity_level", activity_level(history, active_before))
-        firsts = np.cumsum([0, *(len(values) for _, values in tags.values())], dtype=np.int32)
+        firsts = np.cumsum([0, *(len(values) for _, values in tags.values())])
+        firsts = firsts.astype(np.promote_types(np.min_scalar_type(-firsts[-1]), np.int16))
         return Audience(
             day=Day(
                 date=day,
@@ -127,61 +100,95 @@ class Panel:
                 segments=[(tag, value) for tag, (_, values) in tags.items() for value in values],
                 active_before=active_before,
             ),
-            key=self._keys,
-            segment=np.column_stack([c + firsts[n] for n, (c, _) in enumerate(tags.values())]),
-            history=np.ascontiguousarray(history.T),
-            uses=uses,
-            returned={
-                horizon: self.uses_on(later) > 0
-                for horizon in self._logs.settings.retention.horizons
-                if (later := day + horizon * clock.DAY) in self.active_users
-                and later <= self._span.labelled_to
-            },
-            happenings=self._read_events(self._logs.events(start, end), quarter, slot_of),
-            declared=self._declared,
+            rosters=rosters,
+            declared=self._campaign,
+            key=keys,
+            segment=np.stack([codes for codes, _ in tags.values()], axis=1) + firsts[:-1],
+            history=history,
+            uses=self._read_uses(self._logs.uses(start, until or ends[-1]), quarter, slot_of, keys),
+            returned={h: u > 0 for h, u in zip(horizons, later, strict=True) if u is not None},
         )
 
-    def _batches(self, query: str) -> Iterator[list[Any]]:
-        for batch in self._logs.db.sql(query).to_arrow_reader(BATCH_ROWS):
-            yield batch.columns
+    def _campaign(self, name: str) -> Campaign:
+        return Campaign.declared(name, self._declared.get(fold(name), []))
 
-    def _read_tags(self) -> Tags:
+    def _read_active(self, day: date) -> tuple[Ints, Ints]:
+        query = f"SELECT key, least(uses, {MOST_USES})::UTINYINT FROM {self._logs.active(day)}"
+        key, uses = sql.arrow(self._logs.db, query).columns
+        return key.to_numpy(), uses.to_numpy()
+
+    def _uses_on(self, days: list[date], keys: Ints) -> list[Ints | None]:
+        """None for a day that is not known."""
+
+        def looked_up(active: tuple[Ints, Ints] | None) -> Ints | None:
+            if not active:
+                return None
+            uses, (found, user) = np.zeros(len(keys), np.uint8), find(active[0], keys)
+            uses[user] = active[1][found]
+            return uses
+
+        known = [self.active(day) if day in self.active_users else None for day in days]
+        return arrays.at_once(*(partial(looked_up, active) for active in known))
+
+    def _read_tags(self, last: date) -> Tags:
         # Of one person's rows for a day, the logged-in id's stands.
         query = f"""
-            SELECT t.* EXCLUDE (person, user_id, date), coalesce(p.user, -1) AS _user,
-                coalesce(t.date - DATE '{clock.EPOCH.date()}', 0) AS _since,
-                (_since << 40) + ((t.person = t.user_id)::BIGINT << 39)
-                    + (hash(t.user_id) >> 25)::BIGINT AS _rank
-            FROM {self._logs.tags()} t LEFT JOIN {self._people} p ON p.person = t.person
-            WHERE t.date IS NULL OR t.date <= '{self._span.last}'"""
-        return Tags(sql.arrow(self._logs.db, query), len(self._keys), self._logs.settings.retention)
+            SELECT * EXCLUDE (person, user_id, date), {KEY} AS _key,
+                coalesce(date - DATE '{clock.EPOCH.date()}', 0) AS _since,
+                (_since << 40)
+                    + if(person = user_id, 1::BIGINT << 39, (hash(user_id) >> 25)::BIGINT) AS _rank
+            FROM {self._logs.tags()} WHERE date IS NULL OR date <= '{last}'"""
+        return Tags(sql.arrow(self._logs.db, query), self._logs.settings.retention)
 
-    def _read_uses(self, rows: str, quarter: str, slot_of: Ints) -> Ints:
+    def _read_uses(self, rows: str, quarter: str, slot_of: Ints, keys: Ints) -> Ints:
         """[user, slot]"""
         slots = int(slot_of[-1]) + 1
-        uses = np.zeros(len(self._keys) * slots, np.uint32)
-        for user, quarters in self._batches(
-            f"SELECT user::BIGINT, {quarter} FROM {rows} JOIN {self._people} USING (person)"
-        ):
-            np.add.at(uses, user.to_numpy() * slots + slot_of[quarters.to_numpy()], np.uint32(1))
-        return np.minimum(uses, MOST_USES, out=uses).astype(np.uint8).reshape(-1, slots)
+        query = f"SELECT {KEY} AS key, {quarter} AS quarter FROM {rows}"
+        heads = keys >> SLOT_BITS << SLOT_BITS
 
-    def _read_events(self, rows: str, quarter: str, slot_of: Ints) -> Happenings:
-        users, slots = [np.empty(0, np.int32)], [slot_of[:0]]
-        campaigns, buckets, events = names = Labels(), Labels(), Labels()
-        for user, quarters, *texts in self._batches(
-            f"""SELECT user, {quarter}, campaign, bucket, event
-            FROM {rows} JOIN {self._people} USING (person)"""
-        ):
-            users.append(user.to_numpy())
-            slots.append(slot_of[quarters.to_numpy()])
-            for labels, text in zip(names, texts, strict=True):
-                labels.add(text)
-        shown = {folded: rows[0]["campaign"] for folded, rows in self._declared.items()}
-        return Happenings(
-            np.concatenate(users),
-            np.concatenate(slots),
-            *campaigns.coded(lambda name: shown.setdefault(fold(name), name)),
-            *buckets.coded(blank=NO_BUCKET),
-            *events.coded(column_name),
+        def counted(batch: pa.RecordBatch) -> tuple[Ints, Ints]:
+            # With the slot in a key's last bits, one sort groups the rows by both.
+            marks = batch["key"].to_numpy() >> SLOT_BITS << SLOT_BITS
+            marks |= slot_of[batch["quarter"].to_numpy()]
+            marks, counts = np.unique(marks, return_counts=True)
+            found, user = find(marks >> SLOT_BITS << SLOT_BITS, heads)
+            return user * slots + marks[found].astype(np.uint8) % 2**SLOT_BITS, counts[found]
+
+        uses, batches = (
+            np.zeros(len(keys) * slots, np.uint8),
+            sql.arrow(self._logs.db, query).to_batches(),
         )
+        for cells, counts in arrays.at_once(*(partial(counted, batch) for batch in batches)):
+            uses[cells] = np.minimum(uses[cells] + counts, MOST_USES)
+        return uses.reshape(-1, slots)
+
+    def _read_events(
+        self, rows: str, quarter: str, slot_of: Ints
+    ) -> dict[str, Roster | InputError]:
+        db, shown = self._logs.db, {f: own[0]["campaign"] for f, own in self._declared.items()}
+        kinds = sql.arrow(db, f"SELECT DISTINCT campaign, bucket, event FROM {rows}")
+        campaign_of, names = encode(
+            kinds["campaign"], lambda name: shown.setdefault(fold(name), name)
+        )
+        order = campaign_of.argsort(kind="stable")
+        kinds = kinds.take(order).append_column("kind", [np.arange(len(order), dtype=np.int32)])
+        own_kinds, named = defaultdict(list), cache(column_name)
+        for code, row in zip(campaign_of[order].tolist(), kinds.to_pylist(), strict=True):
+            own_kinds[code].append(
+                Kind(row["kind"], row["bucket"] or NO_BUCKET, named(row["event"]))
+            )
+
+        query = f"""SELECT {KEY} AS key, {PROOF} AS proof, kind, {quarter} AS quarter
+            FROM {rows} e JOIN {sql.register(db, kinds)} k ON e.campaign = k.campaign
+                AND e.event = k.event AND e.bucket IS NOT DISTINCT FROM k.bucket"""
+        happenings = Happenings(sql.arrow(db, query), campaign_of[order], slot_of)
+
+        def roster(code: int) -> Roster | InputError:
+            try:
+                return happenings.roster(code, self._campaign(names[code]), own_kinds[code])
+            except InputError as error:
+                return error
+
+        codes = [c for c, own in own_kinds.items() if any(kind.event == EXPOSURE for kind in own)]
+        rosters = arrays.at_once(*(partial(roster, code) for code in codes))
+        return {names[code]: roster for code, roster in zip(codes, rosters, strict=True)}

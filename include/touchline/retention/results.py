@@ -22,7 +22,6 @@ def observed(cohorts: Cohorts, slots: Ints) -> Rows:
     """The roll-up, and the actuals that are known."""
     cells, users = _Cells(cohorts, slots), cohorts.exposed[..., slots]
     columns = {name: counts[..., slots].astype(np.int64) for name, counts in cohorts.counts.items()}
-    columns.pop("exposure_users", None)  # the same as exposed_users
     with np.errstate(divide="ignore", invalid="ignore"):
         for name, ratio in cohorts.ratios.items():
             above, below = (part[..., slots] for part in cohorts.parts(ratio))
@@ -34,7 +33,15 @@ def observed(cohorts: Cohorts, slots: Ints) -> Rows:
             yield tables.RETENTION_ACTUAL, cells.rows(actual, horizon=horizon)
 
 
-def forecast(cohorts: Cohorts, slots: Ints, learned: Learned) -> Rows:
+def issued(
+    cohorts: Cohorts, slots: Ints, learned: Learned, trials: Mapping[int, Trial], rules: Retention
+) -> Rows:
+    """Forecasts, and verdicts on the days in `trials` and on this one up to each slot."""
+    yield from _forecasts(cohorts, slots, learned)
+    yield from _verdicts(cohorts, slots, learned, trials, rules)
+
+
+def _forecasts(cohorts: Cohorts, slots: Ints, learned: Learned) -> Rows:
     if not len(cohorts.state.user):
         return
     cells, users = _Cells(cohorts, slots), cohorts.exposed[..., slots]
@@ -56,22 +63,18 @@ def forecast(cohorts: Cohorts, slots: Ints, learned: Learned) -> Rows:
             yield tables.METRIC_FORECAST, rows
 
 
-def judged(
+def _verdicts(
     cohorts: Cohorts, slots: Ints, learned: Learned, trials: Mapping[int, Trial], rules: Retention
 ) -> Rows:
-    """Verdicts, on the days in `trials` and on this one up to each slot."""
     state, day = cohorts.state, cohorts.state.day
     verdicts, segments = [], []
     for horizon in sorted({*rules.horizons}):
         joined = (trials.get(horizon) or Trial.beginning(state)).joined(state)
         earlier, actual = joined.earlier()
         user = learned.ensembles[horizon].models.user if horizon in learned.ensembles else None
-        signs = user and user.signs(state)
         for slot in slots.tolist():
             members = state.members_by(slot) * state.campaign.tests_on(day.date)
-            chances = (
-                user.blind_chances(signs, slot) if user and signs and members else np.zeros(members)
-            )
+            chances = user.blind_chances(cohorts, slot) if user and members else np.zeros(members)
             reading = Reading(
                 state.campaign,
                 joined.trial,
@@ -92,7 +95,10 @@ def judged(
                 verdicts.append(verdict | key)
                 segments += [lift | key for lift in lifts]
     for table, rows in ((tables.CAMPAIGN_VERDICT, verdicts), (tables.SEGMENT_LIFT, segments)):
-        yield table, pa.Table.from_pylist(rows, table.schema)
+        yield (
+            table,
+            pa.Table.from_pylist(rows, table.schema).drop_columns(["model_version", "replay"]),
+        )
 
 
 class _Cells:

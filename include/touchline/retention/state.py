@@ -35,7 +35,7 @@ class CampaignDay(Saved):
     events: list[str]
 
     # For each member, in order of entry: so those at any cut-off come first.
-    user: Array  # a hash of the id, by which a test knows the user on other days
+    user: Array  # the key of their fingerprint
     bucket: Array
     entry: Array  # the slot of the first exposure
     segment: Array  # [member, tag], as they stood that day

@@ -1,6 +1,5 @@
 """Each user's tags on a day, as a few values a tag."""
 
-from collections.abc import Iterator
 from datetime import date
 from functools import partial
 from itertools import pairwise
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from touchline import arrays, clock
 from touchline.arrays import Floats, Ints
 from touchline.labels import fold
+from touchline.retention.fingerprints import find, key_order
 from touchline.settings import Retention
 from touchline.tables.campaigns import MISSING, OTHER
 from touchline.tables.schema import column_name
@@ -26,11 +26,11 @@ LEVEL_DAYS, LEVEL_BOUNDS, LEVELS = 14, [0.2, 0.5], ["low", "mid", "high"]
 
 
 class Tags:
-    def __init__(self, rows: pa.Table, users: int, rules: Retention) -> None:
-        """`rows` has _user (-1 for strangers), _since (a day's number), _rank, and the tags."""
-        self._users, self._rules = users, rules
-        order = rows["_rank"].to_numpy().argsort()
-        self._user, self._since = (rows[name].to_numpy()[order] for name in ("_user", "_since"))
+    def __init__(self, rows: pa.Table, rules: Retention) -> None:
+        """`rows` has _key, _since (a day's number), _rank (the greatest stands), and the tags."""
+        self._rules = rules
+        order = key_order(rows["_key"].to_numpy(), rows["_rank"].to_numpy())
+        self._key, self._since = (rows[name].to_numpy()[order] for name in ("_key", "_since"))
 
         def coded(name: str) -> tuple[Ints, pa.Array]:
             column = rows[name].dictionary_encode().combine_chunks()
@@ -40,29 +40,37 @@ class Tags:
         columns = arrays.at_once(*(partial(coded, name) for name in names))
         self._columns = dict(zip(names, columns, strict=True))
 
-    def on(self, day: date) -> Iterator[tuple[str, Coded]]:
-        known = self._since.searchsorted((day - clock.EPOCH.date()).days, "right")
+    def on(self, day: date, keys: Ints) -> dict[str, Coded]:
+        """For the users with these sorted keys, each tag that anybody had by the day."""
+        known = self._since <= (day - clock.EPOCH.date()).days
         bins = {column_name(tag): edges for tag, edges in self._rules.bins.items()}
-        for tag, (codes, values) in self._columns.items():
-            if not len(given := np.flatnonzero(codes[:known] >= 0)):
-                continue
+        user, (found, places) = np.full(len(known), -1, np.int32), find(self._key, keys)
+        user[found] = places
+
+        def held(tag: str) -> Coded | None:
+            codes, values = self._columns[tag]
+            if not (given := known & (codes >= 0)).any():
+                return None
             # Bins and common values follow from everyone's tags, not from who was exposed.
-            counts = np.bincount(codes[given], minlength=len(values))
+            counts = np.bincount(codes := codes[given], minlength=len(values))
             label, labels = _binned(values, counts, bins.get(tag)) or _named(
                 values, counts, self._rules.max_tag_values
             )
-            held = np.zeros(self._users + 1, np.int16)  # the last takes the strangers
-            held[self._user[given]] = label[codes[given]]  # the latest row stands
-            yield tag, (held[:-1], labels)
+            own = np.zeros(len(keys) + 1, np.int16)  # the last takes the strangers
+            own[user[given]] = label.astype(np.int16)[codes]  # a user's last row stands
+            return own[:-1], labels
+
+        tags = arrays.at_once(*(partial(held, tag) for tag in self._columns))
+        return {tag: coded for tag, coded in zip(self._columns, tags, strict=True) if coded}
 
 
 def activity_level(history: Ints, active_before: Floats) -> Coded:
-    """By the share of recent days on which the user was active. `history` is [day, user]."""
+    """By the share of recent days on which the user was active. `history` is [user, day]."""
     known = np.flatnonzero(~np.isnan(active_before[:LEVEL_DAYS]))
-    level = np.zeros(history.shape[1], np.int16)
+    level = np.zeros(len(history), np.int16)
     if len(known):
         by_days = 1 + np.digitize(np.arange(len(known) + 1) / len(known), LEVEL_BOUNDS)
-        level[:] = by_days[(history[known] > 0).sum(axis=0, dtype=np.uint8)]
+        level[:] = by_days[np.einsum("ij->i", np.sign(history[:, :LEVEL_DAYS]))]
     return level, [MISSING, *LEVELS]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from touchline.arrays import Flags, Floats, Ints
 from touchline.labels import fold
 from touchline.retention.cohorts import membership
+from touchline.retention.fingerprints import NOBODY
 from touchline.retention.state import CampaignDay, Segment
 from touchline.saved import Array, Saved
 
@@ -27,7 +28,7 @@ class Trial(Saved):
     segments: list[Segment] = []
 
     # For each user, in order of first exposure.
-    user: Array = np.empty(0, np.uint64)
+    user: Array = NOBODY
     bucket: Array = np.empty(0, np.int16)
     segment: Array = np.empty((0, 0), np.int32)  # at first exposure, so no treatment can move it
     crossed: Array = np.empty(0, bool)  # also seen in another bucket

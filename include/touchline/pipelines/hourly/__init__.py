@@ -9,7 +9,7 @@ from touchline import clock
 from touchline.errors import BlockedError
 from touchline.lake import Lake
 from touchline.pipelines.arrival import Arrivals
-from touchline.pipelines.hourly.compute import compute, compute_batch, scan
+from touchline.pipelines.hourly.compute import compute, compute_batches, scan
 from touchline.pipelines.hourly.inputs import awaited, check_inputs
 from touchline.pipelines.hourly.ledger import recording_failure
 from touchline.pipelines.hourly.outputs import check_outputs
@@ -26,7 +26,7 @@ __all__ = [
     "Plan",
     "awaited",
     "check_request",
-    "compute_batch",
+    "compute_batches",
     "has_campaigns",
     "make_plan",
     "recording_failure",

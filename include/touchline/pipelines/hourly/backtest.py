@@ -17,7 +17,7 @@ from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.snapshot import Run, Snapshot
 from touchline.retention.cohorts import Cohorts, Ratio
 from touchline.retention.learning import learn
-from touchline.retention.panel import Panel, Span
+from touchline.retention.panel import Panel
 from touchline.tables.sources import CAMPAIGN_EVENTS, HOURLY_SOURCES
 from touchline.workspace import Workspace
 
@@ -60,11 +60,7 @@ def errors(
 def _errors(logs: LakeLogs, day: date, hour: int) -> list[pd.DataFrame]:
     rules, parts = logs.settings.retention, []
     learned, _ = learn(logs, day, first_day(logs, day), untracked)
-    end, last_label = (
-        clock.day_end(day, logs.settings.timezone),
-        day + max(rules.horizons) * clock.DAY,
-    )
-    panel = Panel(logs, Span(day, day, end, last_label))
+    panel = Panel(logs, day, day + max(rules.horizons) * clock.DAY)
     if day not in panel.active_users:
         return []
     for state in panel.audience(day).sound_campaigns():

@@ -3,18 +3,20 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from touchline import arrays, clock, sql
 from touchline.errors import InputError, unknown
 from touchline.labels import fold
 from touchline.lake import Cache, Lake, Staging
+from touchline.pipelines.audit import REPORT
 from touchline.pipelines.hourly.logs import LakeLogs
 from touchline.pipelines.hourly.plan import Day, Plan
 from touchline.pipelines.hourly.training import Version, file_name
@@ -22,8 +24,7 @@ from touchline.pipelines.progress import Track, untracked
 from touchline.retention import results
 from touchline.retention.audience import Audience
 from touchline.retention.cohorts import Cohorts, Ratio
-from touchline.retention.learning import Learned
-from touchline.retention.panel import Panel, Span
+from touchline.retention.panel import Panel
 from touchline.retention.state import CampaignDay
 from touchline.saved import replacing
 from touchline.tables.campaigns import HOURLY_RESULTS
@@ -47,8 +48,8 @@ def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
         with sql.connect() as db:
             logs = LakeLogs(db, lake, plan)
             last_label = day + max([0, *work.labelled]) * clock.DAY
-            audience = Panel(logs, Span(day, day, work.cutoffs[-1], last_label)).audience(day)
-        names = {fold(n): n for n in (*_still_judged(lake, plan, day), *audience.campaigns)}
+            audience = Panel(logs, day, last_label).audience(day, work.cutoffs[-1])
+        names = {fold(n): n for n in (*_still_judged(lake, plan, day), *audience.rosters)}
         seen |= {fold(row["campaign"]): row["campaign"] for row in logs.declared()} | names
         work.campaigns = sorted(filter(plan.wants, names.values()))
         arrays.at_once(*(partial(_set_aside, staging, audience, work, n) for n in work.campaigns))
@@ -66,7 +67,7 @@ def _still_judged(lake: Lake, plan: Plan, day: date) -> list[str]:
     """A test has verdicts until its last actuals are in, though it may expose nobody more."""
     if not (version := plan.days[day].model_version):
         return []
-    longest, tests = max(plan.settings.retention.horizons), Version(lake, version).edition().tests
+    longest, tests = max(plan.settings.retention.horizons), Version(lake, version).edition.tests
     return [name for name, last in tests.items() if (day - last).days <= longest + 1]
 
 
@@ -84,44 +85,50 @@ def _remark(lake: Lake, day: date, work: Day, audience: Audience, tracks_use: bo
         log.info("No campaign has an `exposure` event on %s by then.", day)
     elif not tracks_use:
         log.warning("Retention needs the source `activity`, or `active_events` under [retention].")
-    elif not Version(lake, work.model_version).learned().ensembles:
+    elif not Version(lake, work.model_version).edition.forecasts:
         log.warning(
             "No retention forecast for %s: no earlier day's label was complete by then.", day
         )
 
 
-def compute_batch(workspace: Workspace, plan: Plan, batch: int) -> list[str]:
-    """Stage a batch of campaigns' results. Returns the faults of those that failed."""
-    lake = Lake(workspace.lake)
-    staging, made = Staging(lake, plan.run_id), defaultdict(list)
-    failed: dict[str, dict[str, str]] = {}
-    for day, work in plan.days.items():
-        version = Version(lake, work.model_version) if work.model_version else None
-        learned = version.learned() if version else None
-        names = [name for name in plan.batches[batch] if name in work.campaigns]
-        faults = failed[str(day)] = {
-            name: work.failed[name] for name in names if name in work.failed
-        }
-        for name in (name for name in names if name not in faults):
-            state = CampaignDay.load(_state_file(staging, day, name))
-            try:
-                for table, rows in list(_results(plan, state, version, learned)):
-                    made[table].append(table.conform(rows))
-            except (OSError, MemoryError):  # the machine's fault, so worth another try
-                raise
-            except Exception as error:
-                log.exception("Campaign %r failed on %s.", name, day)
-                faults[name] = f"{error!r}. This is a fault in Touchline: please report it."
-    for table, parts in made.items():
-        staging.add(table, pa.concat_tables(parts, promote_options="default"), str(batch))
-    with replacing(_report_file(staging, batch)) as unfinished:
-        unfinished.write_text(json.dumps(failed))
-    return [f"{name}, {day}: {why}" for day, by in failed.items() for name, why in by.items()]
+def compute_batches(
+    workspace: Workspace, plan: Plan, batches: Sequence[int], track: Track = untracked
+) -> list[str]:
+    """Stage these batches' results. Returns the faults of the campaigns that failed."""
+    lake, faults = Lake(workspace.lake), []
+    staging = Staging(lake, plan.run_id)
+    versions = {d: Version(lake, w.model_version) for d, w in plan.days.items() if w.model_version}
+    for batch in track(batches, "Forecasting"):
+        made, failed = defaultdict(list), {str(day): dict[str, str]() for day in plan.days}
+        jobs = [
+            (d, name)
+            for d, w in plan.days.items()
+            for name in plan.batches[batch]
+            if name in w.campaigns
+        ]
+        with threadpool_limits(1):  # the matrices are small
+            outcomes = arrays.at_once(
+                *(
+                    partial(_attempt, plan, staging, versions.get(day), day, name)
+                    for day, name in jobs
+                )
+            )
+        for (day, name), outcome in zip(jobs, outcomes, strict=True):
+            if isinstance(outcome, str):
+                failed[str(day)][name] = outcome
+                faults.append(f"{name}, {day}: {outcome}")
+            for table, rows in () if isinstance(outcome, str) else outcome:
+                made[table].append(rows)
+        for table, parts in made.items():
+            rows = pa.concat_tables(parts, promote_options="permissive").combine_chunks()
+            staging.add(table, rows, str(batch))
+        with replacing(_report_file(staging, batch)) as unfinished:
+            unfinished.write_text(json.dumps(failed))
+    return faults
 
 
 def compute(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    for batch in track(range(len(plan.batches)), "Forecasting"):
-        compute_batch(workspace, plan, batch)
+    compute_batches(workspace, plan, range(len(plan.batches)), track)
     return plan
 
 
@@ -137,9 +144,22 @@ def with_failures(plan: Plan, staging: Staging) -> Plan:
     return plan
 
 
-def _results(
-    plan: Plan, state: CampaignDay, version: Version | None, learned: Learned | None
-) -> Iterator[tuple[Table, pa.Table]]:
+def _attempt(
+    plan: Plan, staging: Staging, version: Version | None, day: date, campaign: str
+) -> list[tuple[Table, pa.Table]] | str:
+    """A campaign's rows, or why it has none."""
+    if fault := plan.days[day].failed.get(campaign):
+        return fault
+    try:
+        return list(_results(plan, CampaignDay.load(_state_file(staging, day, campaign)), version))
+    except (OSError, MemoryError):  # the machine's fault, so worth another try
+        raise
+    except Exception as error:
+        log.exception("Campaign %r failed on %s.", campaign, day)
+        return f"{error!r}. {REPORT}"
+
+
+def _results(plan: Plan, state: CampaignDay, version: Version | None) -> results.Rows:
     rules, work = plan.settings.retention, plan.days[state.day.date]
     cohorts = Cohorts(state, Ratio.declared(rules))
     slots, ahead = (
@@ -147,13 +167,10 @@ def _results(
         for hours in (work.cutoffs, work.forecast)
     )
     yield from results.observed(cohorts, slots)
-    if version and learned:
-        trials = version.trials(state.campaign.name)
-        for table, rows in (
-            *results.forecast(cohorts, ahead, learned),
-            *results.judged(cohorts, ahead, learned, trials, rules),
+    if version:
+        for table, rows in results.issued(
+            cohorts, ahead, version.learned, version.trials(state.campaign.name), rules
         ):
-            rows = rows.drop_columns({"model_version", "replay"} & {*rows.column_names})
             rows = rows.append_column("model_version", pa.repeat(version.name, len(rows)))
             yield table, rows.append_column("replay", pa.repeat(False, len(rows)))
 

@@ -13,6 +13,7 @@ from touchline.ingest.inbox import Feeds
 from touchline.lake import Cache, Lake
 from touchline.pipelines.arrival import Arrivals, Missing
 from touchline.pipelines.snapshot import Run
+from touchline.retention.fingerprints import KEY
 from touchline.tables.records import ACCEPTANCES
 from touchline.tables.schema import column_name
 from touchline.tables.sources import (
@@ -95,22 +96,27 @@ class LakeLogs:
         self._find_gaps(arrived, volumes)
         return {day: users[day] for day in arrived if day not in self.gaps}
 
-    def active(self, days: Sequence[date]) -> str:
-        if not days:
-            return "(SELECT '' AS person, NULL::DATE AS date, 0 AS uses WHERE false)"
-        return f"read_parquet({sql.paths(self._cached(day)[0] for day in days)}, {NO_HIVE})"
+    def active(self, day: date) -> str:
+        return f"read_parquet({sql.paths(self._cached(day)[:1])}, {NO_HIVE})"
 
     def _cached(self, day: date) -> tuple[Path, Path]:
-        """The day's uses by person; and its rows by feed, with its active users under no feed."""
+        """The day's uses by user; and its rows by feed, with its active users under no feed."""
         zone = self.settings.timezone
         start, end = clock.day_start(day, zone), clock.day_end(day, zone)
         files = [sorted(self.stored[source].around(start, end).files) for source in self._use]
-        key = day, zone, self._active_events, files, sorted(self.stored[IDENTITIES].files)
+        key = (
+            day,
+            zone,
+            self.hashing,
+            self._active_events,
+            files,
+            sorted(self.stored[IDENTITIES].files),
+        )
         people, feeds = self._cache.path("active", key), self._cache.path("volumes", key)
         if not (self._cache.has(people) and self._cache.has(feeds)):
             rows, dated = self.uses(start, end), f"DATE '{day}' AS date"
-            by_person = f"SELECT person, {dated}, count(*)::INTEGER AS uses FROM {rows} GROUP BY 1"
-            self._cache.put(self.db, people, by_person)
+            by_user = f"SELECT {KEY} AS key, count(*) AS uses FROM {rows} GROUP BY 1 ORDER BY 1"
+            self._cache.put(self.db, people, by_user)
             self._cache.put(
                 self.db,
                 feeds,
@@ -156,6 +162,11 @@ class LakeLogs:
 
     def _persons(self, rows: str) -> str:
         return f"({identity.with_person(rows, self._owners, 'VARCHAR')})"
+
+    @cached_property
+    def hashing(self) -> int:
+        """Changes if a release of DuckDB changes users' keys."""
+        return int(sql.row(self.db, f"SELECT {KEY} FROM (SELECT 'any id at all' AS person)")[0])
 
     @cached_property
     def _owners(self) -> str | None:

@@ -6,6 +6,7 @@ import shutil
 import time
 import uuid
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -36,6 +37,7 @@ class Edition(Saved):
     digest: str
     sequence: int
     rows: list[int]
+    forecasts: bool  # false if no day had a label
     tests: dict[str, date]  # each pooled campaign's last day
 
 
@@ -43,14 +45,16 @@ class Version:
     def __init__(self, lake: Lake, name: str) -> None:
         self.name, self.folder = name, _root(lake) / name
 
+    @cached_property
     def edition(self) -> Edition:
         return Edition.load(self.folder / "edition.npz")
 
+    @cached_property
     def learned(self) -> Learned:
         return Learned.load(self.folder / "models.npz")
 
     def trials(self, campaign: str) -> dict[int, Trial]:
-        known = fold(campaign) in map(fold, self.edition().tests)
+        known = fold(campaign) in map(fold, self.edition.tests)
         return Trials.load(self._trials_file(campaign)).by_horizon if known else {}
 
     def is_whole(self) -> bool:
@@ -94,7 +98,7 @@ def _standing(logs: LakeLogs, day: date) -> Version | None:
     versions = (Version(logs.lake, path.name) for path in sorted(_root(logs.lake).glob(f"{day}-*")))
     if not (whole := [version for version in versions if version.is_whole()]):
         return None
-    edition = whole[-1].edition()
+    edition = whole[-1].edition
     if edition.digest != _digest(logs, day, edition.tests):
         return None
     if logs.manifest.changes_from(edition.sequence, LEARNED_FROM) < day:
@@ -112,6 +116,7 @@ def _trained(logs: LakeLogs, day: date, track: Track) -> Version:
         digest=_digest(logs, day, tests),
         sequence=logs.manifest.sequence,
         rows=_past_rows(logs, day),
+        forecasts=bool(learned.ensembles),
         tests=tests,
     )
     number = len(list(_root(logs.lake).glob(f"{day}-*"))) + 1
@@ -142,8 +147,7 @@ def _digest(logs: LakeLogs, day: date, tests: dict[str, date]) -> str:
         for row in logs.declared()
         if fold(row["campaign"]) in pooled or (row["start"] or day) < day
     ]
-    made_by = sql.row(logs.db, "SELECT hash('a test knows its users by this function')")
-    return hashlib.sha256(repr((settings, whole, declared, made_by)).encode()).hexdigest()
+    return hashlib.sha256(repr((settings, whole, declared, logs.hashing)).encode()).hexdigest()
 
 
 def _past_rows(logs: LakeLogs, day: date) -> list[int]:

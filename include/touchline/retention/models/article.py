@@ -101,7 +101,7 @@ def _features(cohorts: Cohorts, slots: Ints) -> dict[str, Floats]:
     users = cohorts.exposed[..., slots]
     features = {"hour": users * 0 + cohorts.state.day.hours[slots], EXPOSED: np.log1p(users)}
     for name, counts in cohorts.counts.items():
-        if name not in (EXPOSED, "exposure_users"):
+        if name != EXPOSED:
             features[name] = steadied(counts[..., slots], users)
     for name, ratio in cohorts.ratios.items():
         if ratio.below != EXPOSED:  # the others are there already

@@ -5,7 +5,7 @@ about the calendar, and a term that was never seen adds its family's variance to
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -61,14 +61,16 @@ class MixedLogistic(Saved):
         self.variances_ = dict(zip(families.tolist(), variance.tolist(), strict=True))
         return self
 
+    def effect(self, term: str) -> float:
+        return float(self.coefficients_[self._places[term]]) if term in self._places else 0
+
     def log_odds(self, design: Design) -> Floats:
-        effect = self._effects
-        by_level = np.array([sum(effect.get(term, 0) for term in terms) for terms in design.levels])
+        by_level = np.array([sum(map(self.effect, terms)) for terms in design.levels])
         total = np.zeros(len(design.level), np.float32)
         for column in design.level.T:
             total += by_level.astype(np.float32)[column]
         for term, values in design.numbers.items():
-            total += effect.get(term, 0) * values
+            total += self.effect(term) * values
         return total
 
     def doubt(self, design: Design) -> float:
@@ -92,10 +94,6 @@ class MixedLogistic(Saved):
     @cached_property
     def _places(self) -> dict[str, int]:
         return {term: place for place, term in enumerate(self.terms_)}
-
-    @cached_property
-    def _effects(self) -> Mapping[str, float]:
-        return dict(zip(self.terms_, self.coefficients_.tolist(), strict=True))
 
 
 class _Rows:

@@ -19,6 +19,10 @@ from touchline.retention.state import HISTORY_DAYS, CampaignDay
 AGES = np.arange(1, HISTORY_DAYS + 1)
 
 
+def bucket_terms(state: CampaignDay) -> list[str]:
+    return [f"bucket:{fold(state.campaign.name)} {fold(bucket)}" for bucket in state.buckets]
+
+
 class Signs:
     def __init__(
         self,
@@ -33,23 +37,21 @@ class Signs:
         self.today, self.later = state.day.date, state.day.date + horizon * clock.DAY
         self.today_off, self.later_off = map(habitat.calendar.is_off, (self.today, self.later))
 
-    def at(self, slot: Ints, blind: bool = False) -> Design:
-        """The first members, each at its slot. If `blind`, no term knows their bucket."""
+    def at(self, slot: Ints) -> Design:
+        """The first members, each at its slot."""
         count, state = len(slot), self.state
         past = {name: values[:count] for name, values in self._history.items()}
         numbers = {f"user:{name}": values for name, values in self._user(slot, past).items()}
         name, kind = fold(state.campaign.name), state.campaign.kind
         context = (*self._context(), f"kind:{kind}", f"campaign:{name}")
-        buckets = [
-            context if blind else (*context, f"bucket:{name} {fold(b)}") for b in state.buckets
-        ]
+        buckets = [(*context, term) for term in bucket_terms(state)]
         segments = [self._segment_terms(*segment) for segment in state.day.segments]
         return Design(numbers | self._events(slot), self._levels[:count], [*segments, *buckets])
 
     @cached_property
     def _levels(self) -> Ints:
         """Everyone is in segment 0, so its column is free to hold the bucket."""
-        level = np.array(self.state.segment[self.members], order="F")
+        level = np.array(self.state.segment[self.members], np.intp, order="F")
         level[:, 0] = self.state.bucket[self.members] + np.int32(len(self.state.day.segments))
         return level
 

@@ -1,9 +1,7 @@
 """One regression tree, or many boosted ones."""
 
 from functools import lru_cache
-from typing import Self
-
-import lightgbm
+from typing import Any, Self
 
 from touchline.arrays import Floats
 from touchline.retention.models.article import Regressor
@@ -18,6 +16,8 @@ class Trees(Regressor):
     text_: str = ""
 
     def fit(self, features: Floats, rate: Floats) -> Self:
+        import lightgbm  # takes over a second
+
         settings = {"num_leaves": self.leaves, "learning_rate": self.learning_rate, "max_bin": 63}
         settings |= {"min_data_in_leaf": 30, "force_col_wise": True, **QUIET_AND_REPEATABLE}
         booster = lightgbm.train(settings, lightgbm.Dataset(features, rate), self.trees)
@@ -27,9 +27,11 @@ class Trees(Regressor):
     def predict(self, features: Floats) -> Floats:
         if not len(features):
             return features[:, 0]
-        return _booster(self.text_).predict(features, num_threads=1)  # type: ignore[return-value]
+        return _booster(self.text_).predict(features, num_threads=1)
 
 
 @lru_cache(64)
-def _booster(text: str) -> lightgbm.Booster:
+def _booster(text: str) -> Any:
+    import lightgbm
+
     return lightgbm.Booster(model_str=text)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import date
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from pydantic import PrivateAttr
 from scipy.special import expit
 
 from touchline.arrays import Flags, Floats, Ints
@@ -12,9 +14,8 @@ from touchline.retention.audience import BYSTANDERS
 from touchline.retention.cohorts import Cohorts
 from touchline.retention.models.base import Example, Forecaster, Habitat
 from touchline.retention.models.mixed import Design, MixedLogistic
-from touchline.retention.models.signs import Signs
+from touchline.retention.models.signs import Signs, bucket_terms
 from touchline.retention.spread import Forecast, of_rate
-from touchline.retention.state import CampaignDay
 
 USERS_A_DAY, LEAST_USERS = 20_000, 50
 ENOUGH_DAYS = 5
@@ -59,6 +60,10 @@ class UserLevel(Forecaster):
     habitat_: Habitat | None = None
     recall_: int = 0
     note_: str | None = None
+    # The forecast and the verdict need the same scores.
+    _scorings: WeakKeyDictionary[Cohorts, tuple[Signs, dict[int, tuple[Floats, float]]]] = (
+        PrivateAttr(default_factory=WeakKeyDictionary)
+    )
 
     @staticmethod
     def study(example: Example) -> Users:
@@ -89,23 +94,31 @@ class UserLevel(Forecaster):
 
     def predict(self, cohorts: Cohorts, slots: Ints) -> Forecast:
         state, users = cohorts.state, cohorts.exposed[..., slots]
-        signs, totals, doubts = self.signs(state), np.zeros(users.shape), np.ones(len(slots))
-        for column, slot in enumerate(slots):
-            if count := state.members_by(slot):
-                design = signs.at(np.full(count, slot))
-                totals[..., column] = cohorts.total(expit(self.regression.log_odds(design)))
-                doubts[column] = self.regression.doubt(design)
+        totals, doubts = np.zeros(users.shape), np.ones(len(slots))
+        for column, slot in enumerate(slots.tolist()):
+            if state.members_by(slot):
+                log_odds, doubts[column] = self._scored(cohorts, slot)
+                totals[..., column] = cohorts.total(expit(log_odds))
         return of_rate(totals / np.maximum(users, 1), doubts, users)
 
-    def signs(self, state: CampaignDay) -> Signs:
-        assert self.habitat_
-        return Signs(state, self.horizon_, self.habitat_, slice(None), np.array([self.recall_]))
-
-    def blind_chances(self, signs: Signs, slot: int) -> Floats:
+    def blind_chances(self, cohorts: Cohorts, slot: int) -> Floats:
         """For the members by then, from what each did and not from which bucket they are in."""
-        if not (count := signs.state.members_by(slot)):
-            return np.empty(0)
-        return expit(self.regression.log_odds(signs.at(np.full(count, slot), blind=True)))
+        state, (log_odds, _) = cohorts.state, self._scored(cohorts, slot)
+        known = np.array([self.regression.effect(term) for term in bucket_terms(state)])
+        return expit(log_odds - known[state.bucket[: len(log_odds)]])
+
+    def _scored(self, cohorts: Cohorts, slot: int) -> tuple[Floats, float]:
+        """The members' log odds, and the doubt about their mean."""
+        assert self.habitat_
+        if cohorts not in self._scorings:
+            recall = np.array([self.recall_])
+            signs = Signs(cohorts.state, self.horizon_, self.habitat_, slice(None), recall)
+            self._scorings[cohorts] = signs, {}
+        signs, by_slot = self._scorings[cohorts]
+        if slot not in by_slot:
+            design = signs.at(np.full(cohorts.state.members_by(slot), slot))
+            by_slot[slot] = self.regression.log_odds(design), self.regression.doubt(design)
+        return by_slot[slot]
 
     def note(self, cohorts: Cohorts) -> str | None:
         return self.note_
