@@ -78,6 +78,62 @@ def test_a_day_whose_activity_never_came_gives_no_label(site):
     assert site.rows(RETAINED) == [(1, 11, 0)]
 
 
+def test_a_day_without_any_listed_event_gives_no_label(site):
+    site.configure('[retention]\nactive_events = ["page_veiw"]')
+    site.drop("campaign_events/1.csv", HEADER + exposures(8) + "u8,2026-03-03,c,page_view\n")
+    site.hourly("2026-03-02T11:00")
+    assert site.rows(RETAINED) == []
+
+
+def test_an_export_that_ends_at_noon_gives_no_label(site):
+    def uses(day, hours):
+        rows = (f"u{n},2026-03-0{day} {hour:02}:30\n" for n in range(30) for hour in hours)
+        return "user_id,timestamp\n" + "".join(rows)
+
+    site.drop("campaign_events/1.csv", HEADER + exposures(8))
+    site.drop("activity/2.csv", uses(2, [8, 20]))
+    site.drop("activity/3.csv", uses(3, [8]).replace("u8,", "u99,"))
+    site.hourly("2026-03-02T11:00")
+    assert site.rows(RETAINED) == []
+    site.drop("activity/3.csv", uses(3, [8, 20]))
+    site.hourly("2026-03-02T11:00")
+    assert site.rows(RETAINED) == [(1, 11, 1)]
+
+
+def test_names_keep_their_case_through_the_day(site):
+    header, row = HEADER.replace("\n", ",bucket\n"), "u{0},2026-03-02 {0:02}:30,{1},exposure,{2}\n"
+    site.drop("campaign_events/1.csv", header + row.format(8, "spring", "coupon"))
+    site.hourly("2026-03-02T09:00")
+    site.drop("campaign_events/2.csv", header + row.format(9, "SPRING", "COUPON"))
+    site.hourly("2026-03-02T09:00", "2026-03-02T10:00")
+    for table in ("cohort_hourly", "campaign_verdict"):
+        assert site.rows(f"SELECT DISTINCT campaign, bucket FROM {table}") == [("spring", "coupon")]
+    assert site.rows(EXPOSED) == [("spring", 9, 1), ("spring", 10, 2)]
+
+
+def test_status_shows_a_missing_forecast_until_it_is_made(site):
+    site.drop("campaign_events/1.csv", HEADER + exposures(1) + exposures(1, campaign="d"))
+    site.drop("campaigns/1.csv", "campaign,shares\nd,half\n")
+    site.hourly("2026-03-02T08:00", campaigns=["c"])
+    with pytest.raises(RunError):
+        site.hourly("2026-03-02T09:00")
+    site.drop("campaigns/1.csv", "campaign,shares\nd,\n")
+    site.hourly("2026-03-02T10:00")
+    assert [item["days"] for item in site.status("stale")] == ["2026-03-02T08:00"]
+    assert [item["days"] for item in site.status("failed")] == ["2026-03-02T09:00"]
+    site.hourly("2026-03-02T08:00", "2026-03-02T09:00")
+    assert site.status("stale") + site.status("failed") == []
+
+
+def test_one_word_among_numbers_leaves_a_tag_binned(site):
+    site.drop("campaign_events/1.csv", HEADER + exposures(1, 2))
+    ages = "".join(f"u{n},{n}\n" for n in range(2, 60))
+    site.drop("user_tags/1.csv", "user_id,age\nu1,unknown\n" + ages)
+    site.hourly("2026-03-02T11:00")
+    values = site.rows("SELECT tag_value FROM cohort_hourly WHERE tag = 'age' ORDER BY 1")
+    assert values == [("(other)",), ("under 20",)]
+
+
 def test_tags_come_from_several_files_and_ratios_from_the_settings(site):
     site.configure(
         """
@@ -129,6 +185,7 @@ def test_a_bad_campaign_fails_alone_and_named_campaigns_leave_the_rest(site):
     assert site.status("failed") == []
     with pytest.raises(InputError, match="Did you mean 'bad'"):
         site.hourly("2026-03-02T11:00", campaigns=["badd"])
+    assert site.status("failed") == []
 
 
 @pytest.mark.parametrize(
@@ -217,6 +274,26 @@ def test_later_events_change_no_forecast_and_a_changed_past_is_a_replay(tmp_path
         ("reserve",)
     ]
     assert then.rows("SELECT count(DISTINCT model_version) FROM retention_models") == [(1,)]
+
+
+def test_a_few_late_rows_reach_the_verdict_and_a_finished_test_keeps_its_last(site):
+    site.configure("[retention]\nhistory_days = 5")
+    site.drop("campaigns/1.csv", "campaign,start,end\nc,2026-03-02,2026-03-02\n")
+    rows = "".join(
+        f"u{n},2026-03-0{day},c,exposure,{['control', 'coupon'][n % 2]}\n"
+        for n in range(200)
+        for day in (2, 5)
+    )
+    site.drop("campaign_events/1.csv", HEADER.replace("\n", ",bucket\n") + rows)
+    others = "".join(f"x{n},2026-03-0{day}\n" for n in range(1000) for day in range(1, 6))
+    site.drop("activity/1.csv", "user_id,timestamp\n" + others)
+    site.hourly("2026-03-04T10:00")
+    site.drop("activity/2.csv", "user_id,timestamp\nu1,2026-03-03\nu3,2026-03-03\n")
+    site.hourly("2026-03-04T11:00")
+    site.hourly("2026-03-05T11:00")
+    lifts = site.rows("SELECT day(date), actual_lift FROM campaign_verdict ORDER BY as_of")
+    assert lifts == [(4, 0), (4, 0.02)]
+    assert site.rows("SELECT count(DISTINCT model_version) FROM campaign_verdict") == [(1,)]
 
 
 def test_each_kind_of_effect_gets_its_verdict(site, cli):

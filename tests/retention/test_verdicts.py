@@ -129,6 +129,14 @@ def test_shares_are_read_as_people_write_them(text):
     assert shares(text) == {"a": 0.25, "b c": 0.75}
 
 
+def test_a_bucket_may_begin_with_a_digit():
+    assert shares("control=50,10off=25,20% off=25") == {
+        "control": 0.5,
+        "10off": 0.25,
+        "20% off": 0.25,
+    }
+
+
 @pytest.mark.parametrize("text", ["50/50", "a=50, b", "a=1, A=1", "a=0", "a=-1, b=2"])
 def test_unclear_shares_are_refused(text):
     with pytest.raises(InputError, match="must name each bucket once"):

@@ -88,4 +88,5 @@ def accept(
 
     days, workspace = chosen_days(day, first, last), open_workspace(folder)
     audit.accept(workspace, check, days, reason)
-    log.info("Accepted %s on %s. Now run what it blocked again.", check, clock.describe(days))
+    log.info("Accepted %s on %s.", check, clock.describe(days))
+    log.info("`%s` gives the command that runs what it blocked.", workspace.command("status"))

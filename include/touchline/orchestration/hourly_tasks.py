@@ -48,7 +48,7 @@ def step(workspace: Workspace, name: str, plan_json: str | None) -> str:
     plan = hourly.Plan.model_validate_json(plan_json)
     with (
         common.no_retry_if_hopeless(),
-        hourly.recording_failure(workspace, plan.run_id, plan.requested),
+        hourly.recording_failure(workspace, plan.run_id, plan.at_stake),
     ):
         return hourly.STEPS[name](workspace, plan).model_dump_json()
 

@@ -79,14 +79,15 @@ def _hours(workspace: Workspace, lake: Lake, manifest: Manifest) -> Iterator[Ite
     ledger = hourly.Ledger(lake, zone)
     for hour, entry in (pair for hours in ledger.days.values() for pair in hours.items()):
         why = _unsound(entry, workspace)
+        if not why and hour not in ledger.forecast:
+            why = "not every campaign was forecast"
         if not why and entry.may_have_changed(manifest):
             why = "late data may change it"
         states[("stale", why) if why else ("published", "")].append(hour)
     for hour, failures in ledger.failures.items():
         for campaign, failure in failures.items():
-            states["failed", f"{campaign}: " * bool(campaign) + (failure.message or "")].append(
-                hour
-            )
+            why = f"{campaign}: " * bool(campaign) + (failure.message or "")
+            states["failed", why].append(hour)
     for (state, detail), hours in states.items():
         for stretch in clock.stretches({clock.cutoff_day(hour, zone) for hour in hours}):
             own = [hour for hour in hours if clock.cutoff_day(hour, zone) in stretch]

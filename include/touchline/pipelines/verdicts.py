@@ -7,18 +7,17 @@ import pyarrow as pa
 from touchline.pipelines.query import query
 from touchline.workspace import Workspace
 
-TEST = "campaign, bucket, horizon"
-
 
 def latest(workspace: Workspace, day: date | None = None) -> pa.Table:
     """Each test's last verdict on a day, by default the last day that has any."""
     chosen = f"'{day}'" if day else "(SELECT max(date) FROM campaign_verdict)"
     return query(
         workspace,
-        f"""SELECT as_of, {TEST}, verdict, lift, low, high, users, message, replay
+        f"""SELECT as_of, campaign, bucket, horizon, verdict, basis, lift, low, high, actual_lift,
+            users, message, replay
         FROM campaign_verdict WHERE date = {chosen}
-        QUALIFY row_number() OVER (PARTITION BY {TEST} ORDER BY as_of DESC, replay DESC) = 1
-        ORDER BY {TEST}""",
+        QUALIFY rank() OVER (PARTITION BY campaign, horizon ORDER BY as_of DESC, replay DESC) = 1
+        ORDER BY campaign, bucket, horizon""",
     )
 
 
@@ -26,20 +25,24 @@ def track_record(workspace: Workspace) -> pa.Table:
     """The first time that each test was told to keep or to stop, beside its latest actuals."""
     return query(
         workspace,
-        f"""WITH issued AS (FROM campaign_verdict WHERE NOT replay),
+        """WITH issued AS (
+            SELECT *, (lower(campaign), lower(bucket), horizon) AS test
+            FROM campaign_verdict WHERE NOT replay
+        ),
         calls AS (
             FROM issued WHERE verdict IN ('keep', 'stop')
-            QUALIFY row_number() OVER (PARTITION BY {TEST}, verdict ORDER BY as_of) = 1
+            QUALIFY row_number() OVER (PARTITION BY test, verdict ORDER BY as_of) = 1
         ),
         outcomes AS (
             FROM issued WHERE actual_lift IS NOT NULL
-            QUALIFY row_number() OVER (PARTITION BY {TEST} ORDER BY as_of DESC) = 1
+            QUALIFY row_number() OVER (PARTITION BY test ORDER BY as_of DESC) = 1
         )
-        SELECT {TEST}, c.as_of AS called_at, c.verdict, c.basis, c.lift, o.actual_lift,
-            o.actual_low, o.actual_high,
-            CASE WHEN o.date IS NULL OR o.date <= c.date THEN 'no later actuals'
+        SELECT c.campaign, c.bucket, c.horizon, c.as_of AS called_at, c.verdict, c.basis, c.lift,
+            o.actual_lift, o.actual_low, o.actual_high,
+            CASE WHEN o.date IS NULL OR o.date <= c.date
+                    OR abs(o.actual_lift - c.actual_lift) < 1e-9 THEN 'no later actuals'
                 WHEN o.actual_low <= 0 AND o.actual_high >= 0 THEN 'still unclear'
                 WHEN (o.actual_lift > 0) = (c.verdict = 'keep') THEN 'confirmed'
                 ELSE 'contradicted' END AS fared
-        FROM calls c LEFT JOIN outcomes o USING ({TEST}) ORDER BY called_at, {TEST}""",
+        FROM calls c LEFT JOIN outcomes o USING (test) ORDER BY called_at, 1, 2, 3""",
     )

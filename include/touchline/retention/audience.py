@@ -33,6 +33,10 @@ class Audience:
             raise roster
         return self._with_users(roster)
 
+    @property
+    def events(self) -> set[str]:
+        return {event for r in self.rosters.values() if isinstance(r, Roster) for event in r.events}
+
     def sound_campaigns(self) -> Iterator[CampaignDay]:
         """A bad campaign fails in its own runs, and teaches nothing."""
         return (self._with_users(r) for r in self.rosters.values() if isinstance(r, Roster))

@@ -8,8 +8,11 @@ from touchline.errors import InputError
 from touchline.labels import fold
 from touchline.saved import Saved
 
-# A bucket's name, and its share with a decimal point or comma.
-SHARE = re.compile(r"""["']?([^=:,;|{}"']+?)["']?\s*[=:]\s*["']?(\d+(?:[.,]\d+)?|\.\d+)\s*%?""")
+# A bucket's name and its share. A comma is a decimal mark only if it cannot be parting buckets.
+SHARES = [
+    re.compile(rf"""["']?([^=:,;|{{}}"']+?)["']?\s*[=:]\s*["']?(\d+(?:{mark}\d+)?|\.\d+)\s*%?""")
+    for mark in ("[.]", "[.,]")
+]
 
 
 class Campaign(Saved):
@@ -48,10 +51,10 @@ class Campaign(Saved):
 
 
 def _shares(text: str) -> dict[str, float]:
-    pairs = [(name.strip(), float(share.replace(",", "."))) for name, share in SHARE.findall(text)]
+    readings = (form.findall(text) for form in SHARES if not re.search(r"\w", form.sub("", text)))
+    pairs = [(name.strip(), float(share.replace(",", "."))) for name, share in next(readings, [])]
     total = sum(share for _, share in pairs)
-    left_over = re.search(r"\w", SHARE.sub("", text))
-    if left_over or not total or len({fold(name) for name, _ in pairs}) < len(pairs):
+    if not total or len({fold(name) for name, _ in pairs}) < len(pairs):
         raise InputError(
             f"its shares {text!r} must name each bucket once, as in 'control=50, coupon=50'."
         )

@@ -3,13 +3,13 @@
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from touchline import clock
-from touchline.arrays import Flags, Floats, Ints
-from touchline.labels import fold
+from touchline.arrays import Ints
 from touchline.retention.calendar import Calendar
 from touchline.retention.cohorts import Cohorts, Ratio
 from touchline.retention.ensemble import Course, Ensemble
@@ -17,9 +17,8 @@ from touchline.retention.fingerprints import NOBODY, find
 from touchline.retention.models.base import Example, Habitat
 from touchline.retention.pace import Pace
 from touchline.retention.panel import Logs, Panel
+from touchline.retention.pooling import Pool, Trials
 from touchline.retention.spread import Backtest
-from touchline.retention.state import CampaignDay
-from touchline.retention.trial import Trial
 from touchline.saved import Saved
 
 BYSTANDERS_A_DAY = 5000
@@ -33,12 +32,6 @@ class Learned(Saved):
     ensembles: dict[int, Ensemble]  # by horizon, where any day had a label
 
 
-class Trials(Saved):
-    """One campaign's."""
-
-    by_horizon: dict[int, Trial]
-
-
 Track = Callable[[Sequence[date], str], Iterable[date]]
 
 
@@ -50,7 +43,8 @@ def learn(
     panel, days = Panel(logs, first_day, last), clock.days_from(first_day, last)
     habitat, ratios = _habitat(panel, logs, first_day), Ratio.declared(settings.retention)
     pace, pace_tests = Pace(), dict[str, Backtest]()
-    pupils = [_Pupil(h, day, days, panel, habitat) for h in {*settings.retention.horizons}]
+    pupils = {h: _Pupil(h, day, days, panel, habitat) for h in settings.retention.horizons}
+    pool = Pool(day, pupils, lambda horizon: pupils[horizon].ensemble)
     with threadpool_limits(1):  # the matrices are small
         for past in track(days, "Learning"):
             sample = _sample(panel, past)[0]
@@ -64,14 +58,24 @@ def learn(
             for cohorts in campaigns:
                 pace.observe(cohorts)
             bystanders = Cohorts(audience.bystanders(sample), ratios)
-            for pupil in pupils:
+            for pupil in pupils.values():
                 pupil.take(past, campaigns, bystanders, tested, slots)
-        ensembles = {p.horizon: ensemble for p in pupils if (ensemble := p.ensemble())}
-    trials: dict[str, Trials] = {}
-    for folded, name in {f: t.name for pupil in pupils for f, t in pupil.trials.items()}.items():
-        own = {pupil.horizon: pupil.trials[folded] for pupil in pupils if folded in pupil.trials}
-        trials[name] = Trials(by_horizon=own)
-    return Learned(pace=pace.calibrated(pace_tests), ensembles=ensembles), trials
+            for cohorts in campaigns:
+                pool.take(cohorts)
+        ensembles = {h: pupil.ensemble for h, pupil in pupils.items() if pupil.ensemble}
+    return Learned(pace=pace.calibrated(pace_tests), ensembles=ensembles), pool.trials
+
+
+def pool_again(
+    logs: Logs, day: date, first_day: date, track: Track, learned: Learned
+) -> dict[str, Trials]:
+    """The trials that `learn` gives, under models that are already there."""
+    rules, last = logs.settings.retention, day - clock.DAY
+    panel, pool = Panel(logs, first_day, last), Pool(day, rules.horizons, learned.ensembles.get)
+    for past in track(clock.days_from(first_day, last), "Pooling tests"):
+        for state in panel.audience(past).sound_campaigns():
+            pool.take(Cohorts(state, Ratio.declared(rules)))
+    return pool.trials
 
 
 class _Pupil:
@@ -83,13 +87,11 @@ class _Pupil:
         self.horizon, self._day, self._habitat = horizon, day, habitat
         known = panel.active_users
         self._labelled = [d for d in days if d in known and d + horizon * clock.DAY in known]
-        self._course, self._finished = Course(horizon, self._labelled), list[Ensemble | None]()
-        self.trials: dict[str, Trial] = {}
+        self._course = Course(horizon, self._labelled)
 
+    @cached_property
     def ensemble(self) -> Ensemble | None:
-        """Asked for only after the last labelled day."""
-        self._finished = self._finished or [self._course.finish(self._day)]
-        return self._finished[0]
+        return self._course.finish(self._day)
 
     def take(
         self, past: date, campaigns: list[Cohorts], bystanders: Cohorts, tested: Ints, slots: Ints
@@ -101,28 +103,12 @@ class _Pupil:
                 self._course.study(self._example(cohorts, len(campaigns)))
             if len(bystanders.state.user):
                 self._course.study(self._example(bystanders, len(campaigns) + 1))
-        for cohorts in campaigns:
-            if not (state := cohorts.state).campaign.tests_on(past):
-                continue
-            if self.horizon in state.returned:
-                self._pool(state, state.returned[self.horizon])
-            elif (self._day - past).days <= self.horizon:
-                self._pool(state, self._chances(cohorts))
 
     def _example(self, cohorts: Cohorts, campaigns: int) -> Example:
         state = cohorts.state
         random = _random(state.day.date, zlib.crc32(state.campaign.name.encode()))
         returned = state.returned[self.horizon]
         return Example(cohorts, returned, self.horizon, self._habitat, campaigns, random)
-
-    def _chances(self, cohorts: Cohorts) -> Floats:
-        if not (ensemble := self.ensemble()):
-            return np.zeros(len(cohorts.state.user))
-        return ensemble.models.user.blind_chances(cohorts, cohorts.shape[2] - 1)
-
-    def _pool(self, state: CampaignDay, outcome: Floats | Flags) -> None:
-        name = fold(state.campaign.name)
-        self.trials[name] = (self.trials.get(name) or Trial.beginning(state)).after(state, outcome)
 
 
 def _random(day: date, *more: int) -> np.random.Generator:

@@ -69,6 +69,8 @@ def _verdicts(
     state, day = cohorts.state, cohorts.state.day
     verdicts, segments = [], []
     for horizon in sorted({*rules.horizons}):
+        if (day.date - state.campaign.end).days > horizon + 1:  # its last verdict stands
+            continue
         joined = (trials.get(horizon) or Trial.beginning(state)).joined(state)
         earlier, actual = joined.earlier()
         user = learned.ensembles[horizon].models.user if horizon in learned.ensembles else None

@@ -21,6 +21,7 @@ Coded = tuple[Ints, list[str]]  # a code for each thing, and what the codes stan
 NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,2})?$"  # 007 is a code, not a number
 NO_NUMBER = ["null", "none", "nan", "na", "n/a", "#n/a", "\\n", "-"]
 UNBINNED_VALUES = 12
+STRAY_WORDS = 2  # such as "unknown", among a tag's numbers
 RARE = 0.001
 LEVEL_DAYS, LEVEL_BOUNDS, LEVELS = 14, [0.2, 0.5], ["low", "mid", "high"]
 
@@ -81,8 +82,10 @@ def _binned(values: pa.Array, counts: Ints, bounds: list[float] | None) -> Coded
     blank = pc.is_in(pc.utf8_lower(values), pa.array(["", *NO_NUMBER])).to_numpy(False)
     numbers = pc.if_else(pc.match_substring_regex(values, NUMBER), values, None)
     number, used = numbers.cast(pa.float64()).to_numpy(False), (counts > 0) & ~blank
-    if bounds is None and np.isnan(number[used]).any():
+    words = used & np.isnan(number)
+    if bounds is None and words.sum() > STRAY_WORDS:
         return None
+    used &= ~words
     edges = np.unique(bounds or _quartiles(number[used], counts[used]))
     shown = [np.format_float_positional(edge, 10, trim="-") for edge in edges]
     between = (f"{low} to under {high}" for low, high in pairwise(shown))

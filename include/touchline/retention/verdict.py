@@ -185,10 +185,8 @@ class Reading:
 
     def _outlook(self, pooled: Lift, actual: Lift) -> str:
         if self.today > self.campaign.end:
-            final = (self.today - self.campaign.end).days > self.horizon
-            return "The test is over, and " + (
-                "all its actuals are in." if final else "more actuals are due."
-            )
+            due = (self.today - self.campaign.end).days <= self.horizon
+            return "The test is over." + " More actuals are due." * due
         lift = actual if actual.enough[0] else pooled
         target = max(abs(lift.size[0]), abs(pooled.size[0]), SMALL_LIFT)
         so_far = max((self.today - self.trial.since).days + self.hour / 24, 0.25)

@@ -70,7 +70,7 @@ def run(
     ):
         plan = make_plan(workspace, list(part), campaigns, unfinished, retrain=retrain)
         try:
-            with recording_failure(workspace, plan.run_id, plan.requested):
+            with recording_failure(workspace, plan.run_id, plan.at_stake):
                 for step in track(list(STEPS.values()), "Running"):
                     plan = step(workspace, plan, track)
             faults += plan.faults

@@ -27,13 +27,15 @@ from touchline.retention.cohorts import Cohorts, Ratio
 from touchline.retention.panel import Panel
 from touchline.retention.state import CampaignDay
 from touchline.saved import replacing
-from touchline.tables.campaigns import HOURLY_RESULTS
-from touchline.tables.schema import Table
+from touchline.tables.campaigns import COHORT_HOURLY, HOURLY_RESULTS
+from touchline.tables.schema import Table, column_name
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 MOST_BATCHES = 8
+
+Spellings = dict[tuple[str, ...], str]  # by folded campaign, and by that with a folded bucket
 
 
 def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
@@ -49,11 +51,16 @@ def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
             logs = LakeLogs(db, lake, plan)
             last_label = day + max([0, *work.labelled]) * clock.DAY
             audience = Panel(logs, day, last_label).audience(day, work.cutoffs[-1])
-        names = {fold(n): n for n in (*_still_judged(lake, plan, day), *audience.rosters)}
-        seen |= {fold(row["campaign"]): row["campaign"] for row in logs.declared()} | names
-        work.campaigns = sorted(filter(plan.wants, names.values()))
-        arrays.at_once(*(partial(_set_aside, staging, audience, work, n) for n in work.campaigns))
-        _remark(lake, day, work, audience, logs.tracks_use)
+            spelled = _spellings(db, lake, day)
+        version = _version(lake, work)
+        logged = {fold(n): n for n in (*_still_judged(plan, day, version), *audience.rosters)}
+        names = {spelled.get((key,), name): name for key, name in logged.items()}
+        seen |= {fold(n): n for n in (*(row["campaign"] for row in logs.declared()), *names)}
+        work.campaigns = sorted(filter(plan.wants, names))
+        set_aside = partial(_set_aside, staging, audience, work, spelled)
+        arrays.at_once(*(partial(set_aside, name, names[name]) for name in work.campaigns))
+        if version:
+            _remark(logs, work, audience, version)
     if strange := [name for name in plan.only if fold(name) not in seen]:
         raise unknown("campaign", strange[0], sorted(seen.values()))
     Cache(lake).sweep()
@@ -63,32 +70,52 @@ def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     return plan
 
 
-def _still_judged(lake: Lake, plan: Plan, day: date) -> list[str]:
+def _version(lake: Lake, work: Day) -> Version | None:
+    return Version(lake, work.model_version, work.past) if work.model_version else None
+
+
+def _still_judged(plan: Plan, day: date, version: Version | None) -> list[str]:
     """A test has verdicts until its last actuals are in, though it may expose nobody more."""
-    if not (version := plan.days[day].model_version):
-        return []
-    longest, tests = max(plan.settings.retention.horizons), Version(lake, version).edition.tests
+    longest, tests = max(plan.settings.retention.horizons), version.tests if version else {}
     return [name for name, last in tests.items() if (day - last).days <= longest + 1]
 
 
-def _set_aside(staging: Staging, audience: Audience, work: Day, campaign: str) -> None:
+def _spellings(db: sql.Connection, lake: Lake, day: date) -> Spellings:
+    """Names keep the case in which the day first had them, or its tables would not join."""
+    query = f"SELECT DISTINCT campaign, bucket FROM {lake.view(db, COHORT_HOURLY, [day])}"
+    pairs = db.execute(query).fetchall()
+    return {tuple(map(fold, pair[:n])): pair[n - 1] for pair in pairs for n in (1, 2)}
+
+
+def _set_aside(
+    staging: Staging, audience: Audience, work: Day, spelled: Spellings, name: str, logged: str
+) -> None:
     try:
-        audience.campaign(campaign).save(_state_file(staging, audience.day.date, campaign))
+        state = audience.campaign(logged)
     except InputError as error:
-        work.failed[campaign] = str(error)
-
-
-def _remark(lake: Lake, day: date, work: Day, audience: Audience, tracks_use: bool) -> None:
-    if not work.model_version:
+        work.failed[name] = str(error)
         return
+    state.campaign.name = name
+    state.buckets = [spelled.get((fold(name), fold(bucket)), bucket) for bucket in state.buckets]
+    state.save(_state_file(staging, audience.day.date, name))
+
+
+def _remark(logs: LakeLogs, work: Day, audience: Audience, version: Version) -> None:
+    day, rules = audience.day.date, logs.settings.retention
     if not work.campaigns:
         log.info("No campaign has an `exposure` event on %s by then.", day)
-    elif not tracks_use:
+        return
+    if not logs.tracks_use:
         log.warning("Retention needs the source `activity`, or `active_events` under [retention].")
-    elif not Version(lake, work.model_version).edition.forecasts:
+    elif not version.edition.forecasts:
         log.warning(
             "No retention forecast for %s: no earlier day's label was complete by then.", day
         )
+    own = (ratio for name, ratio in Ratio.declared(rules).items() if name in rules.ratios)
+    named = {count.rpartition("_")[0] for ratio in own for count in ratio} - {"exposed"}
+    named |= set(map(column_name, rules.active_events))
+    if unseen := sorted(named - audience.events):
+        log.warning("[retention] names events that %s has not had: %s.", day, ", ".join(unseen))
 
 
 def compute_batches(
@@ -97,7 +124,7 @@ def compute_batches(
     """Stage these batches' results. Returns the faults of the campaigns that failed."""
     lake, faults = Lake(workspace.lake), []
     staging = Staging(lake, plan.run_id)
-    versions = {d: Version(lake, w.model_version) for d, w in plan.days.items() if w.model_version}
+    versions = {day: _version(lake, work) for day, work in plan.days.items()}
     for batch in track(batches, "Forecasting"):
         made, failed = defaultdict(list), {str(day): dict[str, str]() for day in plan.days}
         jobs = [
@@ -108,10 +135,7 @@ def compute_batches(
         ]
         with threadpool_limits(1):  # the matrices are small
             outcomes = arrays.at_once(
-                *(
-                    partial(_attempt, plan, staging, versions.get(day), day, name)
-                    for day, name in jobs
-                )
+                *(partial(_attempt, plan, staging, versions[day], day, name) for day, name in jobs)
             )
         for (day, name), outcome in zip(jobs, outcomes, strict=True):
             if isinstance(outcome, str):

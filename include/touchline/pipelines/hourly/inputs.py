@@ -64,7 +64,7 @@ def _check_gaps(audit: Audit, plan: Plan, logs: LakeLogs) -> None:
     gaps = pd.DataFrame([{"date": day, "feed": logs.gaps.get(day)} for day in audit.days])
     why, advice = "the day has almost no activity", "Deliver that day's file."
     audit.judge(gaps, Check("missing_data", *empty("feed"), why, advice))
-    if others := logs.gaps.keys() - plan.days.keys():
+    if others := [day for day, feed in logs.gaps.items() if not feed or day not in plan.days]:
         log.warning(
             "There is almost no activity on %s, so that gives no labels and no history. Deliver "
             "it, or if it is right, run `%s`.",

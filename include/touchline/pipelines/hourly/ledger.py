@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cache
 
 from touchline import clock, sql
 from touchline.errors import BlockedError
@@ -24,6 +25,7 @@ class Entry:
     status: str
     message: str | None
     labelled: list[int]
+    model_version: str | None  # None if the run only restated the hour
     settings_digest: str
     input_sequence: int
 
@@ -44,30 +46,36 @@ class Ledger:
         self.days: dict[date, dict[datetime, Entry]] = defaultdict(dict)
         # Since the last result: by cut-off, and by campaign or None for all of them.
         self.failures: dict[datetime, dict[str | None, Entry]] = defaultdict(dict)
+        self.forecast: set[datetime] = set()  # for every campaign
         with sql.connect() as db:
             rows = sql.records(
                 db,
                 f"""SELECT {", ".join(Entry.__annotations__)} FROM {lake.view(db, HOURLY_RUNS)}
-                QUALIFY recorded_at
-                    = max(recorded_at) OVER (PARTITION BY date, as_of, campaign, status = 'failed')
+                QUALIFY recorded_at = max(recorded_at) OVER (
+                    PARTITION BY date, as_of, campaign, status = 'failed', model_version IS NULL)
                 ORDER BY recorded_at, status = 'failed'""",
             )
+        cutoffs = cache(clock.cutoffs)
         for entry in (Entry(**row) for row in rows):
-            if entry.date != clock.cutoff_day(entry.as_of, zone):  # made in another time zone
-                continue
-            hours, failures = self.days[entry.date], self.failures[entry.as_of]
-            if entry.status == "failed":
-                failures[entry.campaign] = entry
-            elif entry.campaign:
-                failures.pop(entry.campaign, None)
-                if (
-                    entry.as_of not in hours or entry.status == "publishing"
-                ):  # else the rest are older
-                    hours[entry.as_of] = entry
-            else:
-                failures.clear()
-                hours[entry.as_of] = entry
+            if entry.as_of in cutoffs(entry.date, zone):  # else it was made in another time zone
+                self._take(entry)
         self.days = {day: hours for day, hours in self.days.items() if hours}
+
+    def _take(self, entry: Entry) -> None:
+        hours, failures = self.days[entry.date], self.failures[entry.as_of]
+        # Restating an hour does not make the forecast that a failed campaign lacks.
+        lacking = {c for c, f in failures.items() if f.model_version and not entry.model_version}
+        if entry.status == "failed":
+            if entry.campaign not in lacking:
+                failures[entry.campaign] = entry
+            return
+        for campaign in ({entry.campaign} if entry.campaign else {*failures}) - lacking:
+            failures.pop(campaign, None)
+        # After a run for one campaign, the hour is still as old as the others' rows.
+        if not entry.campaign or entry.as_of not in hours or entry.status == "publishing":
+            hours[entry.as_of] = entry
+        if entry.model_version and not entry.campaign and entry.status == "published":
+            self.forecast.add(entry.as_of)
 
 
 def record_failures(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -27,6 +27,7 @@ from touchline.tables.sources import (
 )
 
 NO_HIVE = "hive_partitioning = false"
+LATER_ROWS, GRACE_MICROS = 20, 60_000_000  # a whole day seldom lacks this many at its end
 
 
 class LakeLogs:
@@ -38,19 +39,23 @@ class LakeLogs:
         self._active_events = sorted(map(column_name, run.settings.retention.active_events))
         self._use = [ACTIVITY] if ACTIVITY.name in self.arrivals.used else []
         self._use += [CAMPAIGN_EVENTS] if self._active_events else []
-        self.tracks_use = bool(self._use)
-        self.gaps: dict[date, str] = {}  # days found to have almost no rows, and in which feed
+        self.tracks_use, self.has_arrived = bool(self._use), cache(self._has_arrived)
+        # Days found to have almost no use, and the feed that is at fault, if any one is.
+        self.gaps: dict[date, str | None] = {}
 
     def missing(self, day: date, end: datetime) -> Missing:
         """What a cut-off still waits for."""
         needed = self._awaited([CAMPAIGN_EVENTS, *self._use], day)
         return self.arrivals.missing(needed, day, end) | self.arrivals.being_written(HOURLY_SOURCES)
 
-    def has_arrived(self, day: date) -> bool:
+    def _has_arrived(self, day: date) -> bool:
         """Whether the whole day's use of the product is in."""
         if not self._use or not self.first_day(self._use) <= day < self._today:
             return False
-        return not any(self.arrivals.missing(self._awaited(self._use, day), day).values())
+        sources = self._awaited(self._use, day)
+        if any(self.arrivals.missing(sources, day).values()):
+            return False
+        return self._is_accepted(day) or not any(self._ends_early(s, day) for s in sources)
 
     def first_day(self, sources: Collection[Source] = (CAMPAIGN_EVENTS, ACTIVITY)) -> date:
         return min((day for s in sources for day in self.days[s]), default=date.max)
@@ -92,9 +97,8 @@ class LakeLogs:
             f"FROM read_parquet({files}, {NO_HIVE})"
         ).fetchall():
             volumes[feed][day] = count
-        users = volumes.pop(None)
         self._find_gaps(arrived, volumes)
-        return {day: users[day] for day in arrived if day not in self.gaps}
+        return {day: volumes[None][day] for day in arrived if day not in self.gaps}
 
     def active(self, day: date) -> str:
         return f"read_parquet({sql.paths(self._cached(day)[:1])}, {NO_HIVE})"
@@ -126,22 +130,54 @@ class LakeLogs:
             )
         return people, feeds
 
-    def _find_gaps(self, days: list[date], volumes: dict[Any, dict[date, int]]) -> None:
+    def _find_gaps(self, days: list[date], volumes: dict[str | None, dict[date, int]]) -> None:
         """A day whose file never came would otherwise read as a day on which nobody returned."""
         limits, feeds = self.settings.checks, Feeds(self.settings)
         for feed, counts in volumes.items():
-            if (usual := median(counts.values())) < limits.usual_rows:
-                continue
-            began = min(
-                d for r in self.manifest.of(ACTIVITY.name) if r.feed == feed for d in r.days
-            )
+            usual, records = median(counts.values()), self.manifest.of(ACTIVITY.name)
+            began = min((d for r in records if r.feed == feed for d in r.days), default=date.min)
             for day in days:
-                due = began < day <= ((feed in feeds and feeds[feed].until) or day)
+                due = began < day <= ((feed and feed in feeds and feeds[feed].until) or day)
                 lately = [n for d, n in counts.items() if 0 < (day - d).days <= 7]
                 least = limits.missing_below * min(usual, median(lately or [usual]))
-                accepted = any(row["date"] == day for row in self._accepted["missing_data"])
-                if due and counts.get(day, 0) < least and not accepted:
-                    self.gaps[day] = feed
+                least = max(least * (usual >= limits.usual_rows), feed is None)
+                if due and counts.get(day, 0) < least and not self._is_accepted(day):
+                    self.gaps[day] = feed or self.gaps.get(day)
+        for day in {*days} - self.days[CAMPAIGN_EVENTS] if self._active_events else ():
+            running = any(
+                (c["start"] or date.max) <= day <= (c["end"] or day) for c in self._declared
+            )
+            if running and not self._is_accepted(day):
+                self.gaps.setdefault(day, None)
+
+    def _ends_early(self, source: Source, day: date) -> bool:
+        """Whether a feed stops at an hour after which the day before had many rows.
+
+        An export that was made at noon and copied the next day would pass for a whole day.
+        """
+        records, zone = self.manifest.of(source.name), self.settings.timezone
+        open_ended = {r.feed for r in records if r.last_day == day}
+        open_ended -= {r.feed for r in records if (r.last_day or day) > day}
+        if not open_ended:
+            return False
+        start, end = clock.day_start(day, zone), clock.day_end(day, zone)
+        rows, before = (
+            self.stored[source].between(self.db, *span)
+            for span in ((start, end), (start - clock.DAY, start))
+        )
+        query = f"SELECT feed, epoch_us(max(timestamp)) FROM {rows} GROUP BY 1"
+        return any(
+            sql.row(
+                self.db,
+                f"""SELECT count(*) >= {LATER_ROWS} FROM {before} WHERE feed = {sql.text(feed)}
+                AND timestamp > {sql.instant(last - clock.MICROS_PER_DAY + GRACE_MICROS)}""",
+            )[0]
+            for feed, last in self.db.execute(query).fetchall()
+            if feed in open_ended
+        )
+
+    def _is_accepted(self, day: date) -> bool:
+        return any(row["date"] == day for row in self._accepted["missing_data"])
 
     def _is_stopped(self, day: date) -> bool:
         return any(

@@ -30,6 +30,7 @@ class Day(BaseModel):
     requested: bool = False
     labelled: list[int] = []  # the horizons whose later day has arrived
     model_version: str | None = None
+    past: int = 0  # the last row of `files` that changed an earlier day
     campaigns: list[str] = []
     failed: dict[str, str] = {}  # why, by campaign
 
@@ -50,6 +51,11 @@ class Plan(Run):
         return sorted(
             hour for work in self.days.values() if work.requested for hour in work.forecast
         )
+
+    @property
+    def at_stake(self) -> list[datetime]:
+        """The hours that fail with this run. One for some campaigns speaks for no whole hour."""
+        return [] if self.only else self.requested
 
     def wants(self, campaign: str) -> bool:
         return not self.only or fold(campaign) in map(fold, self.only)

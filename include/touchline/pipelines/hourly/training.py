@@ -5,6 +5,7 @@ import logging
 import shutil
 import time
 import uuid
+from contextlib import suppress
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -17,18 +18,19 @@ from touchline.lake import Lake
 from touchline.pipelines.hourly.logs import LakeLogs
 from touchline.pipelines.hourly.plan import Plan
 from touchline.pipelines.progress import Track, untracked
-from touchline.retention.learning import Learned, Trials, learn
+from touchline.retention.learning import Learned, learn, pool_again
+from touchline.retention.pooling import Trials
 from touchline.retention.trial import Trial
 from touchline.saved import Saved
 from touchline.tables.records import RETENTION_MODELS
-from touchline.tables.sources import ACTIVITY, CAMPAIGN_EVENTS, USER_TAGS
+from touchline.tables.sources import ACTIVITY, CAMPAIGN_EVENTS, HOURLY_SOURCES, USER_TAGS
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 LEARNED_FROM = (CAMPAIGN_EVENTS, ACTIVITY, USER_TAGS)
-LATE_SHARE = 0.02  # a trickle of late rows waits for tomorrow's models
-TRIALS_KEPT_SECONDS = 3 * 86_400  # they have a row for each user, and can be made again
+LATE_SHARE = 0.02  # a trickle of late rows waits for tomorrow's models, though not for its trials
+TRIALS_KEPT_SECONDS = 3 * 3600  # since their last use: they are large, and can be made again
 
 
 class Edition(Saved):
@@ -38,12 +40,19 @@ class Edition(Saved):
     sequence: int
     rows: list[int]
     forecasts: bool  # false if no day had a label
-    tests: dict[str, date]  # each pooled campaign's last day
+    campaigns: list[str]  # folded
+
+
+class Tests(Saved):
+    last_days: dict[str, date]  # by campaign
 
 
 class Version:
-    def __init__(self, lake: Lake, name: str) -> None:
+    """A day's models, and its trials as of the last delivery that changed the past."""
+
+    def __init__(self, lake: Lake, name: str, past: int) -> None:
         self.name, self.folder = name, _root(lake) / name
+        self.trials_folder = self.folder / f"trials-{past}"
 
     @cached_property
     def edition(self) -> Edition:
@@ -53,22 +62,28 @@ class Version:
     def learned(self) -> Learned:
         return Learned.load(self.folder / "models.npz")
 
+    @cached_property
+    def tests(self) -> dict[str, date]:
+        return Tests.load(self.trials_folder / "tests.npz").last_days
+
     def trials(self, campaign: str) -> dict[int, Trial]:
-        known = fold(campaign) in map(fold, self.edition.tests)
+        known = fold(campaign) in map(fold, self.tests)
         return Trials.load(self._trials_file(campaign)).by_horizon if known else {}
 
-    def is_whole(self) -> bool:
-        return (self.folder / "edition.npz").exists() and (self.folder / "trials").exists()
-
-    def save(self, learned: Learned, trials: dict[str, Trials], edition: Edition) -> None:
+    def save(self, learned: Learned, edition: Edition) -> None:
         learned.save(self.folder / "models.npz")
-        (self.folder / "trials").mkdir()
-        for campaign, own in trials.items():
-            own.save(self._trials_file(campaign))
         edition.save(self.folder / "edition.npz")
 
+    def save_trials(self, trials: dict[str, Trials]) -> None:
+        last_days = {}
+        for campaign, own in trials.items():
+            own.save(self._trials_file(campaign))
+            latest = max(own.by_horizon.values(), key=lambda trial: trial.last)
+            last_days[latest.name] = latest.last
+        Tests(last_days=last_days).save(self.trials_folder / "tests.npz")
+
     def _trials_file(self, campaign: str) -> Path:
-        return self.folder / "trials" / f"{file_name(campaign)}.npz"
+        return self.trials_folder / f"{file_name(campaign)}.npz"
 
 
 def file_name(campaign: str) -> str:
@@ -88,39 +103,48 @@ def train(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
         if work.forecast:
             with FileLock(_root(lake) / f".{day}.lock"), sql.connect() as db:
                 logs = LakeLogs(db, lake, plan)
-                standing = None if plan.retrain else _standing(logs, day)
-                work.model_version = (standing or _trained(logs, day, track)).name
+                work.past = logs.manifest.last_change_before(day, HOURLY_SOURCES)
+                version = None if plan.retrain else _standing(logs, day, work.past)
+                version = version or _trained(logs, day, work.past, track)
+                if not (version.trials_folder / "tests.npz").exists():
+                    first = first_day(logs, day)
+                    version.save_trials(pool_again(logs, day, first, track, version.learned))
+                version.trials_folder.touch()
+                work.model_version = version.name
+    for old in _root(lake).glob("*/trials-*"):
+        with suppress(FileNotFoundError):
+            if old.stat().st_mtime < time.time() - TRIALS_KEPT_SECONDS:
+                (old / "tests.npz").unlink(missing_ok=True)
+                shutil.rmtree(old)
     return plan
 
 
-def _standing(logs: LakeLogs, day: date) -> Version | None:
-    """The day's latest version, unless the settings or the past have changed."""
-    versions = (Version(logs.lake, path.name) for path in sorted(_root(logs.lake).glob(f"{day}-*")))
-    if not (whole := [version for version in versions if version.is_whole()]):
+def _standing(logs: LakeLogs, day: date, past: int) -> Version | None:
+    """The day's latest version, unless the settings or much of the past have changed."""
+    if not (editions := sorted(_root(logs.lake).glob(f"{day}-*/edition.npz"))):
         return None
-    edition = whole[-1].edition
-    if edition.digest != _digest(logs, day, edition.tests):
+    version = Version(logs.lake, editions[-1].parent.name, past)
+    edition = version.edition
+    if edition.digest != _digest(logs, day, edition.campaigns):
         return None
     if logs.manifest.changes_from(edition.sequence, LEARNED_FROM) < day:
         for now, then in zip(_past_rows(logs, day), edition.rows, strict=True):
             if abs(now - then) > LATE_SHARE * then:
                 return None
-    (whole[-1].folder / "trials").touch()
-    return whole[-1]
+    return version
 
 
-def _trained(logs: LakeLogs, day: date, track: Track) -> Version:
+def _trained(logs: LakeLogs, day: date, past: int, track: Track) -> Version:
     learned, trials = learn(logs, day, first_day(logs, day), track)
-    tests = {name: max(t.last for t in own.by_horizon.values()) for name, own in trials.items()}
     edition = Edition(
-        digest=_digest(logs, day, tests),
+        digest=_digest(logs, day, list(trials)),
         sequence=logs.manifest.sequence,
         rows=_past_rows(logs, day),
         forecasts=bool(learned.ensembles),
-        tests=tests,
+        campaigns=list(trials),
     )
     number = len(list(_root(logs.lake).glob(f"{day}-*"))) + 1
-    version = Version(logs.lake, f"{day}-{number:03}-{uuid.uuid4().hex[:6]}")
+    version = Version(logs.lake, f"{day}-{number:03}-{uuid.uuid4().hex[:6]}", past)
     logs.lake.record(
         RETENTION_MODELS,
         [
@@ -130,24 +154,19 @@ def _trained(logs: LakeLogs, day: date, track: Track) -> Version:
             for model, weight in ensemble.weights.items()
         ],
     )
-    version.save(learned, trials, edition)
-    for old in _root(logs.lake).glob("*/trials"):
-        if old.exists() and old.stat().st_mtime < time.time() - TRIALS_KEPT_SECONDS:
-            shutil.rmtree(old, ignore_errors=True)
+    version.save(learned, edition)
+    version.save_trials(trials)
     return version
 
 
-def _digest(logs: LakeLogs, day: date, tests: dict[str, date]) -> str:
-    """Of the settings, the days that are whole, and what the pooled campaigns declare."""
+def _digest(logs: LakeLogs, day: date, campaigns: list[str]) -> str:
+    """Of the settings, the days that are whole, and the past campaigns' kinds."""
     settings = logs.settings.digest(include={"timezone", "holidays", "special_days", "retention"})
     whole = list(logs.active_users(clock.days_from(first_day(logs, day), day - clock.DAY)))
-    pooled = set(map(fold, tests))
-    declared = [
-        [row[field] for field in ("campaign", "kind", "start", "end")]
-        for row in logs.declared()
-        if fold(row["campaign"]) in pooled or (row["start"] or day) < day
+    kinds = [
+        (r["campaign"], r["kind"]) for r in logs.declared() if fold(r["campaign"]) in campaigns
     ]
-    return hashlib.sha256(repr((settings, whole, declared, logs.hashing)).encode()).hexdigest()
+    return hashlib.sha256(repr((settings, whole, kinds, logs.hashing)).encode()).hexdigest()
 
 
 def _past_rows(logs: LakeLogs, day: date) -> list[int]:

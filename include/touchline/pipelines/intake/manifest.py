@@ -75,6 +75,12 @@ class Manifest:
         days = (record.changes_from for record in self.records[since:] if record.source in names)
         return min(filter(None, days), default=date.max)
 
+    def last_change_before(self, day: date, sources: Iterable[Source]) -> int:
+        """The last row that may have changed, in these sources, some day before this one."""
+        names = {source.name for source in sources}
+        changes = (r for r in self.records if r.source in names and (r.changes_from or day) < day)
+        return max((record.sequence for record in changes), default=0)
+
     def spellings(self) -> list[str]:
         """Channels in the order first logged, so that a name never changes as data grows."""
         return [
