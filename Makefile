@@ -35,10 +35,12 @@ reference: $(READY)  ## Write docs/tables.md from the table declarations
 
 benchmark: $(READY)  ## Measure the figures in docs/
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.txt -e '.[benchmarks]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps obp  # for its data alone
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.truth
 	$(BIN)/python -m benchmarks.hourly_speed
 	$(BIN)/python -m benchmarks.retention
+	$(BIN)/python -m benchmarks.ctr
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -20,7 +20,7 @@ from touchline.pipelines.hourly.backtest import errors, summary
 from touchline.pipelines.query import query
 from touchline.simulate.product import SEASONS, Offer, Treatment
 
-SEEDS = range(1000, 1024)  # the models were tuned on seeds under 100
+SEEDS = range(2000, 2024)  # the models were tuned on seeds under 100
 TESTS = {
     "no effect": (Treatment(), 25),
     "placebo": (Treatment(claims=0.5), 5),

@@ -1,12 +1,13 @@
 """Local days and UTC instants. Intervals are half-open."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from touchline.errors import InputError
 
 DAY = timedelta(days=1)
+MICROSECOND = timedelta(microseconds=1)
 QUARTER_HOUR = timedelta(minutes=15)  # every zone's hours begin on one
 MICROS_PER_HOUR = 3_600_000_000
 MICROS_PER_DAY = 24 * MICROS_PER_HOUR
@@ -24,6 +25,13 @@ def day_start(day: date, zone: str) -> datetime:
 
 def day_end(day: date, zone: str) -> datetime:
     return day_start(day + DAY, zone)
+
+
+def check_over(days: Sequence[date], zone: str) -> None:
+    if min(days).year < 1990:
+        raise InputError(f"{min(days)} is before 1990, and no row can be that old.")
+    if max(days) >= local_day(now(), zone):
+        raise InputError(f"{max(days)} is not over yet in {zone}.")
 
 
 def day_span(day: date, zone: str) -> tuple[int, int]:
@@ -86,7 +94,7 @@ def describe_hours(hours: Iterable[datetime], zone: str) -> str:
 
 
 def micros(instant: datetime) -> int:
-    return (instant - EPOCH) // timedelta(microseconds=1)
+    return (instant - EPOCH) // MICROSECOND
 
 
 def days_from(first: date, last: date) -> list[date]:

@@ -80,7 +80,11 @@ Source = Literal[
     "campaigns",
     "campaign_events",
     "user_tags",
+    "ad_logs",
+    "ad_tokens",
+    "ad_profiles",
 ]
+Role = Literal["id", "number", "text", "ignore"]
 
 
 class Section(BaseModel):
@@ -212,6 +216,17 @@ class Retention(Section):
     max_crossover: Share = 0
 
 
+class Ctr(Section):
+    roles: dict[str, Role] = {}
+    window_days: Annotated[int, Field(ge=1, le=3650)] = 28
+    sample_rows: Annotated[int, Field(ge=10_000, le=5_000_000)] = 1_000_000
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+
+class Weekly(Section):
+    wait_hours: Annotated[float, Field(ge=0, le=240)] = 12
+
+
 class Notify(Section):
     notifier: str | None = None
     arguments: dict[str, Any] = {}
@@ -233,6 +248,8 @@ class Settings(Section):
     daily: Daily = Daily()
     hourly: Hourly = Hourly()
     retention: Retention = Retention()
+    weekly: Weekly = Weekly()
+    ctr: Ctr = Ctr()
     notify: Notify = Notify()
 
     def completed(self, layout: AnyLayout) -> AnyLayout:

@@ -24,7 +24,7 @@ _serial = count()
 
 
 @contextmanager
-def connect() -> Iterator[Connection]:
+def connect(memory: str | None = None) -> Iterator[Connection]:
     """A quiet connection that works in UTC, downloads nothing and spills to a private folder."""
     with tempfile.TemporaryDirectory(prefix="touchline-") as spill:
         config: dict[str, Any] = {
@@ -32,6 +32,7 @@ def connect() -> Iterator[Connection]:
             "temp_directory": spill,
             "async_threads": 0,  # reading ahead costs memory and gains nothing on a local disk
         }
+        config |= {"memory_limit": memory} if memory else {}
         with duckdb.connect(config=config) as db:
             yield db.execute(_SESSION)
 

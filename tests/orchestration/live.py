@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-DAILY, HOURLY = "attribution_daily", "campaign_hourly"
+DAILY, HOURLY, WEEKLY = "attribution_daily", "campaign_hourly", "training_weekly"
 
 
 def free_port():
@@ -92,5 +92,10 @@ class Up:
             run_backwards=True,
             max_active_runs=4,
         )
-        count = round((last - first).total_seconds() / (3600 if dag == HOURLY else 86_400)) + 1
+        count = (
+            round(
+                (last - first).total_seconds() / {HOURLY: 3600, DAILY: 86_400, WEEKLY: 604_800}[dag]
+            )
+            + 1
+        )
         return self.finished("backfill", count, seconds, dag)

@@ -148,7 +148,7 @@ def test_ga4_intraday_then_final(site):
     morning = [("session_start", 1, "cpc", None), ("page_view", 2, None, None)]
     intraday = ga4(*morning, ("purchase", 9, None, 80.0))
     site.drop("ga4/events_intraday_20260301.parquet", intraday, at="2026-03-01T12:00Z")
-    with pytest.raises(RunError, match=r"ga4_sessions.*written before the day ended"):
+    with pytest.raises(RunError, match=r"ga4_sessions.*written before 2026-03-02 00:00"):
         site.run(march(1))
     final = ga4(*morning, ("session_start", 8, None, None), ("purchase", 9, None, 100.0))
     site.drop("ga4/2026/events_20260301.parquet", final, at="2026-03-02T06:00Z")

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from touchline.cli import jobs, results, standalone, workspaces
+from touchline.cli import ctr, jobs, results, standalone, workspaces
 from touchline.errors import TouchlineError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for commands in (workspaces, jobs, results, standalone):
+for commands in (workspaces, jobs, results, standalone, ctr):
     app.add_typer(commands.app)
 
 

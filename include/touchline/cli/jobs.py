@@ -12,6 +12,7 @@ from touchline.cli.options import (
     LastDay,
     Models,
     OneDay,
+    UsedUntil,
     chosen_days,
     chosen_hours,
     open_workspace,
@@ -64,6 +65,21 @@ def run_hourly(
     hours = chosen_hours(hour, first, last, workspace.settings.timezone)
     with progress_bars() as track:
         hourly.run(workspace, hours, campaigns or (), track, retrain)
+
+
+@run.command("weekly")
+def run_weekly(
+    day: UsedUntil,
+    parts: Annotated[
+        list[str] | None, typer.Option("--part", help="Only ctr, budget or bids; may be repeated.")
+    ] = None,
+    folder: Folder = None,
+) -> None:
+    """Retrain the click model, plan next week's budget, and set lift-based bids."""
+    from touchline.pipelines import weekly
+
+    with progress_bars() as track:
+        weekly.run(open_workspace(folder), day, parts or (), track)
 
 
 @app.command()

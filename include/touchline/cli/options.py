@@ -37,7 +37,16 @@ Folder = Annotated[
 ]
 Output = Annotated[Format, typer.Option("--format", help="csv and json have full precision.")]
 Models = Annotated[list[str] | None, typer.Option("--model", help="A model; may be repeated.")]
+Columns = Annotated[
+    list[str] | None, typer.Option("--column", metavar="OURS=THEIRS", help="May be repeated.")
+]
+Zone = Annotated[str | None, typer.Option(help="Of times that name none.")]
+DateFormat = Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")]
+DecimalMark = Annotated[str | None, typer.Option(help="The decimal mark.")]
+Encoding = Annotated[str | None, typer.Option(help="Detected by default.")]
+MaxBadShare = Annotated[float | None, typer.Option(help="0.01 by default.")]
 OneDay = Annotated[date | None, _day_option("--date", "The day of the data.")]
+UsedUntil = Annotated[date, _day_option("--date", "The last day of data that it uses.")]
 FirstDay = Annotated[date | None, _day_option("--from", "The first day of a range.")]
 LastDay = Annotated[date | None, _day_option("--to", "The last day of a range; it counts.")]
 
@@ -69,3 +78,12 @@ def chosen_hours(
     if start > end:
         raise InputError(f"--from {first} is after --to {last}.")
     return clock.cutoffs_between(start, end, zone)
+
+
+def pairs(
+    given: list[str] | None, form: str = "--column takes OURS=THEIRS, such as user_id=CUSTOMERID"
+) -> dict[str, str]:
+    parts = [text.partition("=") for text in given or ()]
+    if lone := [name for name, _, value in parts if not value]:
+        raise InputError(f"{form}, not {lone[0]!r}.")
+    return {name.strip(): value.strip() for name, _, value in parts}

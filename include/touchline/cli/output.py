@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from touchline.cli.options import Format
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
     from touchline.pipelines.progress import Item, Track
@@ -23,7 +24,14 @@ FORMULA = re.compile(r"(?![-+]?[\d.]*$)[-+=@\t\r]")
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def print_rows(rows: "pa.Table", form: Format) -> None:
+def print_frame(frame: "pd.DataFrame", form: Format, digits: int = 3) -> None:
+    import pyarrow as pa
+
+    print_rows(pa.Table.from_pandas(frame, preserve_index=False), form, digits)
+
+
+def print_rows(rows: "pa.Table", form: Format, digits: int = 3) -> None:
+    """A table shows so many `digits` of a number under 1."""
     names = rows.column_names
     if form is Format.CSV:
         writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -34,7 +42,7 @@ def print_rows(rows: "pa.Table", form: Format) -> None:
         lines = (json.dumps(row, ensure_ascii=False, default=str) for row in objects)
         print("[" + ",\n ".join(lines) + "]")
     else:
-        _print_table(rows)
+        _print_table(rows, digits)
 
 
 def _tuples(rows: "pa.Table") -> Iterator[tuple[Any, ...]]:
@@ -59,15 +67,15 @@ def _csv_cell(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, digits: int) -> str:
     if isinstance(value, float):
-        return f"{value:,.2f}" if abs(value) >= 1 or value == 0 else f"{value:.3g}"
+        return f"{value:,.2f}" if abs(value) >= 1 or value == 0 else f"{value:.{digits}g}"
     if isinstance(value, list):
-        return ", ".join(map(_shown, value))
+        return ", ".join(_shown(item, digits) for item in value)
     return "" if value is None else CONTROL.sub("\ufffd", str(value))
 
 
-def _print_table(rows: "pa.Table") -> None:
+def _print_table(rows: "pa.Table", digits: int) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -80,7 +88,7 @@ def _print_table(rows: "pa.Table") -> None:
             Text(field.name), justify="right" if is_number else "left", overflow="fold"
         )
     for row in _tuples(rows.slice(0, TABLE_ROWS)):
-        table.add_row(*(Text(_shown(value)) for value in row))
+        table.add_row(*(Text(_shown(value, digits)) for value in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
     if len(rows) > TABLE_ROWS:
         print(f"{TABLE_ROWS} of {len(rows):,} rows; --format csv prints all.", file=sys.stderr)

@@ -5,9 +5,19 @@ from typing import Annotated, Literal
 
 import typer
 
-from touchline.cli.options import Format, Models, Output
-from touchline.cli.output import print_rows
-from touchline.errors import InputError
+from touchline.cli.options import (
+    Columns,
+    DateFormat,
+    DecimalMark,
+    Encoding,
+    Format,
+    MaxBadShare,
+    Models,
+    Output,
+    Zone,
+    pairs,
+)
+from touchline.cli.output import print_frame
 
 app = typer.Typer()
 
@@ -33,20 +43,16 @@ def attribute(
     by: Literal["channel", "campaign", "conversion"] = "channel",
     lookback_days: Annotated[float | None, typer.Option(help="30 by default.")] = None,
     view_lookback_days: Annotated[float | None, typer.Option(help="The same, for views.")] = None,
-    columns: Annotated[
-        list[str] | None, typer.Option("--column", metavar="OURS=THEIRS", help="May be repeated.")
-    ] = None,
-    timezone: Annotated[str | None, typer.Option(help="Of times that name none.")] = None,
-    date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="The decimal mark.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Detected by default.")] = None,
-    max_bad_share: Annotated[float | None, typer.Option(help="0.01 by default.")] = None,
+    columns: Columns = None,
+    timezone: Zone = None,
+    date_format: DateFormat = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
+    max_bad_share: MaxBadShare = None,
     settings: Annotated[Path | None, typer.Option(help="A touchline.toml to follow.")] = None,
     form: Output = Format.TABLE,
 ) -> None:
     """Credit one log's conversions to its channels."""
-    import pyarrow as pa
-
     import touchline
 
     frame = touchline.attribute(
@@ -65,7 +71,7 @@ def attribute(
         intervals=intervals,
         seed=seed,
         table=table,
-        columns=dict(map(_pair, columns or ())),
+        columns=pairs(columns),
         timezone=timezone,
         date_format=date_format,
         decimal=decimal,
@@ -75,13 +81,4 @@ def attribute(
     )
     if form is Format.TABLE and len(frame):
         frame = frame.dropna(axis="columns", how="all")
-    print_rows(pa.Table.from_pandas(frame, preserve_index=False), form)
-
-
-def _pair(mapping: str) -> tuple[str, str]:
-    ours, _, theirs = mapping.partition("=")
-    if not theirs:
-        raise InputError(
-            f"--column takes OURS=THEIRS, such as user_id=CUSTOMERID, not {mapping!r}."
-        )
-    return ours.strip(), theirs.strip()
+    print_frame(frame, form)

@@ -20,7 +20,7 @@ USERS, DAYS, DEMO_DAYS, HOURLY_DAYS = 20_000, 60, 14, 4
 @app.command()
 def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
     """Simulate a workspace, run every job on its last days, and show the credit and verdicts."""
-    from touchline.pipelines import daily, hourly, verdicts
+    from touchline.pipelines import daily, hourly, verdicts, weekly
     from touchline.pipelines.period import period_credit
     from touchline.simulate import exports
     from touchline.workspace import Workspace
@@ -35,6 +35,7 @@ def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
         zone = workspace.settings.timezone
         mornings = [clock.named_cutoffs(f"{day}T11:00", zone)[0] for day in days[-HOURLY_DAYS:-1]]
         hourly.run(workspace, [*mornings, *clock.cutoffs(last, zone)], track=track)
+        weekly.run(workspace, last, track=track)
     for verdict in verdicts.latest(workspace).to_pylist():
         log.info("%s. %s", verdict["campaign"], verdict["message"])
     summary = period_credit(workspace, days, ())

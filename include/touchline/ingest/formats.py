@@ -10,15 +10,17 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv as arrow_csv
 from python_calamine import CalamineError, CalamineWorkbook
 
 from touchline import sql
 from touchline.errors import InputError, unknown
+from touchline.ingest import click_logs
 from touchline.ingest.decoding import DECOMPRESSORS, TextFile
-from touchline.ingest.delimited import BLOCK_BYTES, HEADER_WITHIN_LINES, read_delimited
+from touchline.ingest.delimited import HEADER_WITHIN_LINES, read_delimited
+from touchline.ingest.lines import numbered_lines
 from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
 from touchline.settings import Layout
+from touchline.tables.source import Source
 
 DELIMITED = {".csv", ".tsv", ".tab", ".txt"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
@@ -38,7 +40,9 @@ DAMAGE = (
 )
 
 
-def open_file(db: sql.Connection, path: Path, layout: Layout, wanted: Wanted) -> Raw | None:
+def open_file(
+    db: sql.Connection, path: Path, source: Source, layout: Layout, wanted: Wanted
+) -> Raw | None:
     """None for an empty file."""
     suffix = (Path(path.stem) if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
     if suffix in PARQUET:
@@ -50,7 +54,8 @@ def open_file(db: sql.Connection, path: Path, layout: Layout, wanted: Wanted) ->
         return None
     if suffix in JSON_LINES:
         return _json_lines(db, file)
-    return read_delimited(db, file, wanted, layout)
+    headless = click_logs.open_headless(db, file, click_logs.stem(path), source)
+    return headless or read_delimited(db, file, wanted, layout)
 
 
 def open_frame(db: sql.Connection, frame: Any) -> Raw:
@@ -123,14 +128,7 @@ def _cell_text(cell: object) -> str:
 
 
 def _json_lines(db: sql.Connection, file: TextFile) -> Raw | None:
-    with file.utf8() as stream:
-        texts = arrow_csv.read_csv(
-            stream,
-            arrow_csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, column_names=["text"]),
-            arrow_csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types={"text": pa.string()}),
-        )
-    numbered = sql.register(db, texts.append_column("_line", [1 + np.arange(len(texts))]))
+    numbered = numbered_lines(db, file)
     whole = "(json_valid(text) AND ltrim(text) LIKE '{%')"
     broken = [
         Broken(line, "is not one JSON object on one line", text)

@@ -13,9 +13,10 @@ import psutil
 
 from touchline import clock
 from touchline.errors import InputError
-from touchline.ingest import formats, mapping
+from touchline.ingest import click_logs, formats, mapping
 from touchline.settings import Feed, Settings, Source
 from touchline.tables import SOURCES
+from touchline.tables.ads import AD_LOGS
 
 # What editors, browsers and copying tools call a file that is not the user's or not yet whole.
 HIDDEN = re.compile(r"(^|/)(\.|~\$|_SUCCESS$|_temporary/|__MACOSX/|(?i:readme)[^/]*$)")
@@ -72,6 +73,13 @@ class Feeds(dict[str, Feed]):
 
     def claiming(self, file: str) -> list[str]:
         names = [name for name, feed in self.items() if _matches(feed.files, file)]
+        if any(self[name].source == AD_LOGS.name for name in names):
+            if companion := click_logs.COMPANIONS.get(click_logs.stem(file)):
+                return [companion.name]
+            if (
+                file.lower().rpartition("/")[2].startswith("test.txt")
+            ):  # the contest's has no clicks
+                return []
         served = {self[name].source for name in names if name not in SOURCES}
         return [name for name in names if name not in served]
 

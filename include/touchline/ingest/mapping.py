@@ -7,8 +7,10 @@ from touchline.errors import InputError, MissingColumnsError, unknown
 from touchline.ingest.expressions import Expression
 from touchline.ingest.raw import Raw, Wanted, plain
 from touchline.settings import Layout
+from touchline.tables.ads import AD_LOGS
 from touchline.tables.schema import Kind, column_name
-from touchline.tables.sources import CONVERSIONS, Source
+from touchline.tables.source import Source
+from touchline.tables.sources import CONVERSIONS, USER_TAGS
 
 # Without these, every conversion would quietly be worth 0.
 LIKE_VALUE = {"revenue", "amount", "total", "ordertotal", "ordervalue", "conversionvalue", "sales"}
@@ -24,6 +26,7 @@ RESERVED = {
     "person",
     "time",
     "timestamp",
+    "utc_date",
 }
 
 
@@ -38,11 +41,14 @@ def check_layout(source: Source, layout: Layout) -> None:
 
 
 def with_further_columns(raw: Raw, source: Source, layout: Layout) -> tuple[Source, Layout]:
-    """The further columns that the layout names; if it names none, all the file's other ones."""
+    """Those that the layout names, and the file's other ones. Naming tags leaves the rest out."""
     named = [name for name in (*layout.columns, *layout.select) if name not in source.names]
-    if named or not source.further:
-        return source.widened(dict.fromkeys(named)), layout
+    source = source.widened(dict.fromkeys(named))
+    if not source.further or (named and source.name == USER_TAGS.name):
+        return source, layout
     taken = wanted_titles(source, layout)
+    if source.name == AD_LOGS.name:  # a column that only `where` reads is still a feature
+        taken = wanted_titles(source, layout.model_copy(update={"where": None}))
     titles: dict[str, str] = {}
     for title in raw.header.values():
         if title and plain(title) not in taken:

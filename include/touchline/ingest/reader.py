@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from touchline import sql
 from touchline.errors import InputError
-from touchline.ingest import formats, mapping
+from touchline.ingest import click_logs, formats, mapping
 from touchline.ingest.raw import Broken, Raw
 from touchline.ingest.values import TOTALS, Parser
 from touchline.settings import Layout
-from touchline.tables.sources import CONVERTS, TOUCHPOINTS, Source
+from touchline.tables.ads import AD_LOGS
+from touchline.tables.source import Source
+from touchline.tables.sources import CONVERTS, TOUCHPOINTS
 
 SHOWN_LINES = 5
 BAD_ROWS = pa.schema({"line": pa.int64(), "reason": pa.string(), "content": pa.string()})
@@ -56,14 +58,17 @@ def read(
 ) -> Reading:
     """`given` is a Path or a frame. Raises InputError if no row at all can be trusted."""
     mapping.check_layout(source, layout)
+    wanted = mapping.wanted_titles(source, layout)
     try:
         if not isinstance(given, Path):
             raw = formats.open_frame(db, given)
-        elif opened := formats.open_file(db, given, layout, mapping.wanted_titles(source, layout)):
+        elif opened := formats.open_file(db, given, source, layout, wanted):
             raw = opened
         else:
             nothing = dict.fromkeys(source.needed, pa.array([], pa.string()))
             raw, layout = formats.open_frame(db, nothing), Layout()
+        if source.name == AD_LOGS.name:
+            layout = click_logs.with_usual_titles(db, raw, layout)
         source, layout = mapping.with_further_columns(raw, source, layout)
         return _screen(
             db, raw, mapping.map_columns(db, raw, source, layout, excused), source, layout

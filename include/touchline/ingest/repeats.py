@@ -1,7 +1,9 @@
 """Which rows stand when data is delivered more than once."""
 
 from touchline import sql
-from touchline.tables.sources import CAMPAIGNS, LIFT_TESTS, SPEND, USER_TAGS, Source
+from touchline.tables.ads import AD_LOGS
+from touchline.tables.source import Source
+from touchline.tables.sources import CAMPAIGNS, LIFT_TESTS, SPEND, USER_TAGS
 
 
 def standing(source: Source, rows: str) -> str:
@@ -15,6 +17,13 @@ def standing(source: Source, rows: str) -> str:
         return f"FROM {rows} QUALIFY recency = max(recency) OVER (PARTITION BY {test})"
     if source is CAMPAIGNS:
         return f"FROM {rows} QUALIFY recency = max(recency) OVER (PARTITION BY lower(campaign))"
+    if source.newest_by:
+        newest = f"PARTITION BY {', '.join(source.newest_by)} ORDER BY recency DESC, line DESC"
+        return f"FROM {rows} QUALIFY row_number() OVER ({newest}) = 1"
+    if source.name == AD_LOGS.name:  # with no time, equal rows need not be the same impression
+        timed = _without_repeats(source, f"(FROM {rows} WHERE timestamp IS NOT NULL)")
+        kept = ", ".join(map(sql.name, [*source.names, "feed", "file", "line"]))
+        return f"FROM ({timed}) UNION ALL SELECT {kept} FROM {rows} WHERE timestamp IS NULL"
     if source.name == USER_TAGS.name:
         return _newest_tags(source, rows)
     return _newest_figures(rows) if source is SPEND else _without_repeats(source, rows)

@@ -7,6 +7,7 @@ from touchline.errors import InputError
 from touchline.ingest import numbers, times
 from touchline.settings import Layout
 from touchline.tables.schema import Column, Kind
+from touchline.tables.source import Source
 from touchline.tables.sources import (
     BASELINE,
     CONVERTS,
@@ -15,7 +16,6 @@ from touchline.tables.sources import (
     SPEND,
     TOUCHPOINTS,
     UNATTRIBUTED,
-    Source,
 )
 
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
@@ -40,6 +40,7 @@ EXPECTED = {
 NO_USER = "('NULL', '\\N')"
 NO_VALUE = "('null', 'none', 'nan', 'na', 'n/a', '#n/a', '\\n', '-', '--')"
 NO_ID = f"{NO_VALUE[:-1]}, 'undefined', '(not set)')"
+FLAG_CLICK = Column("click", Kind.FLAG, "A click may be a count, or yes or no.")
 TOTALS = r"((grand )?totals?|sum|summe|gesamt|总计|合计)(:[^,;|\t]*)?"
 
 
@@ -57,20 +58,26 @@ class Parser:
         """
         types = sql.columns(self.db, self.rows)
         present = [field for field in source.fields if field.name in types]
+        further = [
+            f for f in present if source.further and f.name not in SOURCES[source.name].names
+        ]
         given = ", ".join(
-            f"{_given(field, types[field.name])} AS {_cell(field)}" for field in present
+            f"{_given(field, types[field.name], field in further)} AS {_cell(field)}"
+            for field in present
         )
         cells = sql.view(self.db, f"SELECT {given}, _line, _fault FROM {self.rows}")
         types = sql.columns(self.db, cells)
         values = {field.name: f"NULL::{SQL_TYPES[field.kind]}" for field in source.fields}
         faults = {"_fault IS NOT NULL": "_fault"}
         marked = None
+        amounts = self._marked(cells, [f for f in further if types[f"_{f.name}"] == "VARCHAR"])
         for field in present:
             stored = types[f"_{field.name}"]
             values[field.name] = self._value(cells, field, stored)
-            if source.further and field.name not in SOURCES[source.name].names:
-                values[field.name] = self._tag(cells, field, stored, values[field.name])
-            faults |= _faults(field, stored)
+            if field in further:
+                text = values[field.name]
+                values[field.name] = self._tag(cells, field, stored, text, field.name in amounts)
+            faults |= _faults(field, stored, field.required or field.name in source.never_blank)
             if field.kind == Kind.NUMBER and stored == "VARCHAR" and "currency" in values:
                 marked = numbers.currency_in(_cell(field))
         if marked:
@@ -114,9 +121,12 @@ class Parser:
                 return f"""CASE WHEN {cell} LIKE '____-__-___00:00:00%'
                     THEN try_cast(left({cell}, 10) AS DATE) ELSE {day} END"""
             case Kind.NUMBER if stored == "VARCHAR":
-                return numbers.parse_amount(
+                amount = numbers.parse_amount(
                     self.db, cells, cell, field.name, self.layout.decimal, self.delimiter
                 )
+                if field.name != "click":
+                    return amount
+                return f"coalesce({amount}, ({self._value(cells, FLAG_CLICK, stored)})::INT)"
             case Kind.NUMBER:
                 return f"{cell}::DOUBLE"
             case _ if stored == "VARCHAR":
@@ -128,22 +138,29 @@ class Parser:
             case _:
                 return f"CASE coalesce({cell}, 0) WHEN 0 THEN false WHEN 1 THEN true END"
 
-    def _tag(self, cells: str, field: Column, stored: str, text: str) -> str:
+    def _tag(self, cells: str, field: Column, stored: str, text: str, marked: bool) -> str:
         """Text, and empty if blank. A column of amounts such as 1.234,5 is spelled as 1234.5."""
-        if stored == "VARCHAR" and self._holds_written_amounts(cells, text):
+        if stored in FLOATS:  # a long number may be a measure here, not an id that lost its digits
+            text = f"coalesce({text}, {_cell(field)}::VARCHAR)"
+        if marked and stored == "VARCHAR" and self._holds_only_amounts(cells, text):
             amount = self._value(cells, replace(field, kind=Kind.NUMBER), stored)
             text = rf"regexp_replace(({amount})::VARCHAR, '\.0$', '')"
-        return f"coalesce({text}, '')"
+        return f"coalesce(({text})::VARCHAR, '')"
 
-    def _holds_written_amounts(self, cells: str, text: str) -> bool:
+    def _holds_only_amounts(self, cells: str, text: str) -> bool:
         [found] = sql.row(
             self.db,
-            rf"""SELECT bool_or(regexp_matches(cell, '\d,\d|\p{{Sc}}'))
-                AND bool_and({numbers.is_amount("cell")})
+            f"""SELECT bool_and({numbers.is_amount("cell")})
             FROM (SELECT DISTINCT {text} AS cell FROM {cells})
             WHERE lower(cell) NOT IN {NO_VALUE}""",
         )
         return bool(found)
+
+    def _marked(self, cells: str, fields: list[Column]) -> set[str]:
+        """Those with a cell that has a decimal comma or a currency sign, found in one scan."""
+        found = (rf"bool_or(regexp_matches({_cell(f)}, '\d,\d|\p{{Sc}}'))" for f in fields)
+        marks = sql.row(self.db, f"SELECT {', '.join(found)} FROM {cells}") if fields else ()
+        return {field.name for field, mark in zip(fields, marks, strict=True) if mark}
 
     def _instant(self, cells: str, field: Column, stored: str) -> str:
         cell, zone = _cell(field), self.layout.timezone or "UTC"
@@ -157,10 +174,10 @@ class Parser:
 
 
 def _cell(field: Column) -> str:
-    return f"_{field.name}"
+    return sql.name(f"_{field.name}")
 
 
-def _given(field: Column, stored: str) -> str:
+def _given(field: Column, stored: str, further: bool) -> str:
     """The cell, null if blank: in its own type where that suits the field, else as trimmed text."""
     cell = sql.name(field.name)
     if field.name == "shares" and stored.startswith(("STRUCT", "MAP")):
@@ -171,8 +188,9 @@ def _given(field: Column, stored: str) -> str:
         return f"CASE WHEN NOT isnan({cell}) THEN {cell} END"
     suits = {
         Kind.ID: stored in INTEGERS,
+        Kind.TEXT: further and stored in (*INTEGERS, "UBIGINT"),
         Kind.INSTANT: stored in INTEGERS or stored.startswith(("TIMESTAMP", "DATE")),
-        Kind.NUMBER: stored in INTEGERS or stored.startswith("DECIMAL"),
+        Kind.NUMBER: stored in INTEGERS or stored.startswith(("DECIMAL", "UBIGINT")),
         Kind.FLAG: stored in INTEGERS or stored == "BOOLEAN",
     }
     if suits.get(field.kind):
@@ -190,10 +208,10 @@ def _given(field: Column, stored: str) -> str:
     return f"CASE WHEN NOT {blank} THEN {trimmed} END"
 
 
-def _faults(field: Column, stored: str) -> dict[str, str]:
+def _faults(field: Column, stored: str, required: bool) -> dict[str, str]:
     """SQL for each way in which the field can be unusable, and for what to say of it."""
     cell, value = _cell(field), sql.name(field.name)
-    faults = {f"{cell} IS NULL": f"'{field.name} is empty'"} if field.required else {}
+    faults = {f"{cell} IS NULL": f"'{field.name} is empty'"} if required else {}
 
     def fault(condition: str, complaint: str) -> None:
         quoted = f"'{field.name} ' || to_json(left({cell}::VARCHAR, 80))::VARCHAR"

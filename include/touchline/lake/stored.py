@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import Self
 
 import pyarrow as pa
@@ -26,7 +26,7 @@ class Stored:
 
     def around(self, start: datetime, end: datetime) -> Self:
         """Only the partitions of a log that reach into the interval."""
-        last = end - timedelta(microseconds=1)
+        last = end - clock.MICROSECOND
         return self.on(clock.days_from(*(clock.local_day(t, "UTC") for t in (start, last))))
 
     def between(self, db: sql.Connection, start: datetime, end: datetime) -> str:

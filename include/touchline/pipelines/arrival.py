@@ -7,7 +7,8 @@ from touchline import clock
 from touchline.ingest.inbox import Feeds
 from touchline.pipelines.intake import FileRecord, Manifest
 from touchline.settings import Settings
-from touchline.tables.sources import SPEND, Source
+from touchline.tables.source import Source
+from touchline.tables.sources import SPEND
 
 # Each feed that is needed, and what is missing from it, if anything.
 Missing = dict[str, str | None]

@@ -14,7 +14,8 @@ from touchline.errors import InputError, MissingColumnsError
 from touchline.ingest import inbox, reader, repeats
 from touchline.settings import Layout, Settings
 from touchline.tables import SOURCES
-from touchline.tables.sources import CONVERTS, LIFT_TESTS, PATHS, SPEND, TOUCHPOINTS, Source
+from touchline.tables.source import Source
+from touchline.tables.sources import CONVERTS, LIFT_TESTS, PATHS, SPEND, TOUCHPOINTS
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +40,10 @@ def open_given(
     mapped = {field: title for name in names for field, title in layouts[name].columns.items()}
     excused = mapped if others else {}
     try:
-        touched = _read_all(db, touches, TOUCHPOINTS, layouts[TOUCHPOINTS.name], excused)
+        touched = read_all(db, touches, TOUCHPOINTS, layouts[TOUCHPOINTS.name], excused)
     except MissingColumnsError as not_a_log:
         try:
-            paths = _read_all(db, touches, PATHS, layouts[PATHS.name], ())
+            paths = read_all(db, touches, PATHS, layouts[PATHS.name], ())
         except MissingColumnsError as not_paths:
             raise (
                 not_paths if re.search(r"(?i)has:.*\bpath\b", str(not_paths)) else not_a_log
@@ -50,7 +51,7 @@ def open_given(
         if others:
             raise InputError(f"A table of paths cannot be joined with {min(others)}.") from None
         return paths.rows
-    read = {n: _read_all(db, given, SOURCES[n], layouts[n], excused) for n, given in others.items()}
+    read = {n: read_all(db, given, SOURCES[n], layouts[n], excused) for n, given in others.items()}
     if missing := mapped.keys() - touched.fields.union(*(given.fields for given in read.values())):
         raise InputError(f"No input has a column {mapped[min(missing)]!r} for {min(missing)}.")
     rows = {name: given.rows for name, given in read.items()}
@@ -64,25 +65,39 @@ def open_given(
     return Log(db, settings, touched.rows, touched.fields, **rows)
 
 
-def _read_all(
-    db: sql.Connection, given: Any, source: Source, layout: Layout, excused: Collection[str]
+def read_all(
+    db: sql.Connection,
+    given: Any,
+    source: Source,
+    layout: Layout,
+    excused: Collection[str],
+    located: bool = False,
 ) -> Given:
-    """A frame, a file, a folder or a list of them, oldest first, with repeats settled."""
-    readings = [_read(db, part, source, layout, excused) for part in _parts(given, source)]
-    fields = {field for reading in readings for field in reading.fields}
-    if len(readings) == 1 and source.id not in fields and source not in (SPEND, LIFT_TESTS):
-        return Given(readings[0].rows, readings[0].converting, fields)
-    every = " UNION ALL ".join(
-        f"SELECT *, _line AS line, '' AS feed, '' AS file, {n} AS recency FROM {reading.rows}"
-        for n, reading in enumerate(readings)
+    """A frame, a file, a folder or a list of them, oldest first, with repeats settled.
+
+    If `located`, the rows are sure to have `file` and `line`.
+    """
+    each = parts(given, source)
+    readings = [_read(db, part, source, layout, excused) for part in each]
+    fields = dict.fromkeys(field for reading in readings for field in reading.fields)
+    names = [part.name if isinstance(part, Path) else "the frame" for part in each]
+    names = [name + f" ({n + 1})" * (names.count(name) > 1) for n, name in enumerate(names)]
+    every = " UNION ALL BY NAME ".join(
+        f"""SELECT * EXCLUDE (_line), _line AS line, '' AS feed, {sql.text(name)} AS file,
+            {n} AS recency FROM {reading.rows}"""
+        for n, (name, reading) in enumerate(zip(names, readings, strict=True))
     )
-    rows = sql.table(db, repeats.standing(source, sql.view(db, every)))
-    return Given(rows, f"(FROM {rows} WHERE {CONVERTS})", fields)
+    may_repeat = source.id in fields or source.newest_by or source in (SPEND, LIFT_TESTS)
+    if len(readings) == 1 and not may_repeat:
+        rows = f"(SELECT * EXCLUDE (recency) FROM ({every}))" if located else readings[0].rows
+        return Given(rows, readings[0].converting, {*fields})
+    rows = sql.table(db, repeats.standing(source.widened(fields), sql.view(db, every)))
+    return Given(rows, f"(FROM {rows} WHERE {CONVERTS})", {*fields})
 
 
-def _parts(given: Any, source: Source) -> list[Any]:
+def parts(given: Any, source: Source) -> list[Any]:
     if isinstance(given, list | tuple) and given:
-        return [part for each in given for part in _parts(each, source)]
+        return [part for each in given for part in parts(each, source)]
     if not isinstance(given, str | os.PathLike):
         if not hasattr(given, "__arrow_c_stream__") or getattr(given, "ndim", 2) != 2:
             raise InputError(

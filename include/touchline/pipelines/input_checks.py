@@ -11,7 +11,8 @@ from touchline.pipelines.arrival import Missing
 from touchline.pipelines.audit import Audit
 from touchline.pipelines.intake import Manifest
 from touchline.quality.checks import Check, empty, within
-from touchline.tables.sources import SPEND, Source
+from touchline.tables.source import Source
+from touchline.tables.sources import SPEND
 
 REBUILD = "Ingest never writes such rows: see what else writes to the lake."
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from touchline.lake import Lake, Stored
 from touchline.pipelines.intake import Manifest
 from touchline.settings import Notify, Settings
-from touchline.tables.sources import Source
+from touchline.tables.source import Source
 
 
 class Snapshot(BaseModel):

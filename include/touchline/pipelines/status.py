@@ -15,6 +15,7 @@ from touchline.pipelines.daily.ledger import Entry, Ledger
 from touchline.pipelines.hourly import ledger as hourly
 from touchline.pipelines.intake import Manifest, survey
 from touchline.pipelines.snapshot import Snapshot
+from touchline.tables.records import WEEKLY_RUNS
 from touchline.tables.sources import DAILY_SOURCES
 from touchline.workspace import Workspace
 
@@ -31,7 +32,7 @@ def status(workspace: Workspace) -> pa.Table:
     lake = Lake(workspace.lake)
     manifest = Manifest.read(lake)
     items = [*_files(workspace, manifest), *_days(workspace, lake, manifest)]
-    items += _hours(workspace, lake, manifest)
+    items += [*_hours(workspace, lake, manifest), *_weeks(workspace, lake)]
     schema = pa.schema(dict.fromkeys(Item._fields, pa.string()))
     return pa.Table.from_pylist([item._asdict() for item in items], schema)
 
@@ -95,6 +96,19 @@ def _hours(workspace: Workspace, lake: Lake, manifest: Manifest) -> Iterator[Ite
             mend = workspace.command("run", "hourly", "--from", first, "--to", last)
             command = "" if state == "published" else mend
             yield Item(state, "hourly", clock.describe_hours(own, zone), detail, command)
+
+
+def _weeks(workspace: Workspace, lake: Lake) -> Iterator[Item]:
+    rows = sorted(lake.read(WEEKLY_RUNS), key=lambda row: row["recorded_at"])
+    latest, published = {(row["part"], row["date"]): row for row in rows}, defaultdict(list)
+    for (part, day), row in sorted(latest.items()):
+        if row["status"] == "published":
+            published[part].append(day)
+        if row["message"]:
+            mend = workspace.command("run", "weekly", "--date", day, "--part", part)
+            yield Item("failed", f"weekly {part}", str(day), row["message"], mend)
+    for part, days in published.items():
+        yield Item("published", f"weekly {part}", str(days[-1]), f"dates in all: {len(days)}")
 
 
 def _unsound(entry: Entry | hourly.Entry, workspace: Workspace) -> str | None:

@@ -131,8 +131,10 @@ def _habitat(panel: Panel, logs: Logs, first_day: date) -> Habitat:
     ]
     counts = np.concatenate([[1], *(uses for _, uses in samples.values())])
     most = int(np.quantile(counts, 0.98))
+    calendar = Calendar.of(logs.settings)
     return Habitat(
-        calendar=Calendar.of(logs.settings),
+        calendar=calendar,
+        swing=_swing({day: panel.active_users[day] for day in known}, calendar),
         log_began=min(panel.active_users, default=first_day),
         first_day=first_day,
         return_rate=min((sum(b.sum() for b in back) + 1) / (sum(map(len, back)) + 3), 0.95),
@@ -140,3 +142,13 @@ def _habitat(panel: Panel, logs: Logs, first_day: date) -> Habitat:
         uses=np.minimum(counts, most).mean(),
         most_uses=most,
     )
+
+
+def _swing(active_users: dict[date, int], calendar: Calendar) -> float:
+    users = np.maximum(list(active_users.values()), 1)
+    off = np.array([calendar.is_off(day) for day in active_users], bool)
+    groups = [np.log(users[kind]) for kind in (off, ~off) if kind.any()]
+    if (spare := len(users) - len(groups)) < 1:
+        return 0
+    variance = sum(len(group) * group.var() for group in groups) / spare
+    return float(np.sqrt(max(variance - np.mean(1 / users), 0)))

@@ -10,11 +10,14 @@ from touchline.errors import InputError
 from touchline.retention.calendar import Calendar
 from touchline.simulate.markets import simulate_market
 from touchline.simulate.product import Product
+from touchline.simulate.search_ads import search_ads
 from touchline.simulate.world import World
 from touchline.workspace import SETTINGS_FILE, Workspace
 
 TRUTH_FILE = "truth.csv"
 LIFTS_FILE = "truth_lifts.csv"
+CHANCES_FILE = "truth_ctr.csv"
+AD_ROWS_A_USER = 2
 LARGE_SOURCES = ("activity", "campaign_events")
 PRODUCT_DAYS = 35
 CAMPAIGNS = ["always_on", "promotion", "new_customers"]
@@ -148,6 +151,9 @@ def simulate(workspace: Workspace, market: str, users: int, days: int, seed: int
                 part.to_parquet(path.with_suffix(".parquet"), index=False)
             else:
                 part.to_csv(path.with_suffix(".csv"), index=False)
+    ads = search_ads(AD_ROWS_A_USER * users, seed)
+    ads.write(workspace.inbox / "ad_logs")
+    ads.chance.to_csv(workspace.root / CHANCES_FILE, index=False)
     lifts.to_csv(workspace.root / LIFTS_FILE, index=False)
     truth.to_csv(workspace.root / TRUTH_FILE, index=False)
 

@@ -1,7 +1,7 @@
 """The tables in which Touchline records what it did."""
 
 from touchline.tables.schema import Column, Kind, Table
-from touchline.tables.sources import DELIVERY, FEED, FILE, LINE
+from touchline.tables.source import DELIVERY, FEED, FILE, LINE
 
 AT = Column("recorded_at", Kind.INSTANT, "When the row was written.")
 DATE = Column("date", Kind.DATE, "The day of data.")
@@ -94,6 +94,22 @@ HOURLY_RUNS = Table(
     partition="date",
 )
 
+WEEKLY_RUNS = Table(
+    "weekly_runs",
+    "What became of each part of each run of the weekly job.",
+    (
+        DATE,
+        Column("part", Kind.TEXT, "`ctr`, `budget` or `bids`."),
+        Column("status", Kind.TEXT, "`published` or `failed`."),
+        MESSAGE,
+        SETTINGS,
+        *INPUTS,
+        RELEASE,
+        RUN,
+        AT,
+    ),
+)
+
 RETENTION_MODELS = Table(
     "retention_models",
     "One row for each horizon and model in each version of a day's retention models.",
@@ -134,4 +150,13 @@ ACCEPTANCES = Table(
     ),
 )
 
-RECORDS = (FILES, QUARANTINE, RUNS, HOURLY_RUNS, RETENTION_MODELS, CHECK_RESULTS, ACCEPTANCES)
+RECORDS = (
+    FILES,
+    QUARANTINE,
+    RUNS,
+    HOURLY_RUNS,
+    WEEKLY_RUNS,
+    RETENTION_MODELS,
+    CHECK_RESULTS,
+    ACCEPTANCES,
+)

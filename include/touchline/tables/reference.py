@@ -1,6 +1,6 @@
 """Prints docs/tables.md."""
 
-from touchline.tables import HOURLY_RESULTS, RECORDS, RESULTS, SOURCES
+from touchline.tables import HOURLY_RESULTS, RECORDS, RESULTS, SOURCES, WEEKLY_RESULTS
 from touchline.tables.schema import Table
 
 INTRODUCTION = """# Tables
@@ -17,6 +17,7 @@ def render() -> str:
     groups = {
         "Daily results": RESULTS,
         "Hourly results": HOURLY_RESULTS,
+        "Weekly results": WEEKLY_RESULTS,
         "Sources": tuple(source.table for source in SOURCES.values()),
         "Records": RECORDS,
     }

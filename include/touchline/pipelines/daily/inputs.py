@@ -17,7 +17,8 @@ from touchline.pipelines.intake import Manifest
 from touchline.pipelines.progress import Track, untracked
 from touchline.quality.checks import Check, empty, within
 from touchline.tables import SOURCES
-from touchline.tables.sources import CONVERSIONS, DAILY_SOURCES, SPEND, TOUCHPOINTS, Source
+from touchline.tables.source import Source
+from touchline.tables.sources import CONVERSIONS, DAILY_SOURCES, SPEND, TOUCHPOINTS
 from touchline.workspace import Workspace
 
 # The other sources only refine a result, which is restated when they come.

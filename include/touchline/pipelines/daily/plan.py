@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from touchline import clock
 from touchline.attribution.models import any_fitted
-from touchline.errors import BlockedError, InputError
+from touchline.errors import BlockedError
 from touchline.lake import Lake
 from touchline.pipelines.audit import Audit
 from touchline.pipelines.daily.ledger import Ledger, record_failures
@@ -69,10 +69,7 @@ class Plan(Run):
 def check_request(workspace: Workspace, days: Sequence[date], models: Sequence[str]) -> None:
     settings = workspace.settings
     any_fitted(models or settings.attribution.models, settings.attribution)
-    if min(days).year < 1990:
-        raise InputError(f"{min(days)} is before 1990, and no row can be that old.")
-    if max(days) >= clock.local_day(clock.now(), settings.timezone):
-        raise InputError(f"{max(days)} is not over yet in {settings.timezone}.")
+    clock.check_over(days, settings.timezone)
 
 
 def make_plan(

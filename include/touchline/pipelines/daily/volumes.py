@@ -7,7 +7,7 @@ from statistics import median
 import pandas as pd
 
 from touchline import clock, sql
-from touchline.tables.sources import Source
+from touchline.tables.source import Source
 
 WEEKS = 4
 

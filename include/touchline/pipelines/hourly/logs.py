@@ -16,6 +16,7 @@ from touchline.pipelines.snapshot import Run
 from touchline.retention.fingerprints import KEY
 from touchline.tables.records import ACCEPTANCES
 from touchline.tables.schema import column_name
+from touchline.tables.source import Source
 from touchline.tables.sources import (
     ACTIVITY,
     CAMPAIGN_EVENTS,
@@ -23,7 +24,6 @@ from touchline.tables.sources import (
     HOURLY_SOURCES,
     IDENTITIES,
     USER_TAGS,
-    Source,
 )
 
 NO_HIVE = "hive_partitioning = false"

@@ -15,7 +15,7 @@ from touchline.ingest.inbox import InboxFile
 from touchline.pipelines.intake.manifest import FileRecord, Manifest
 from touchline.settings import Feed
 from touchline.tables import SOURCES
-from touchline.tables.sources import Source
+from touchline.tables.source import PARTITION, Source
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Delivery:
             db.execute(f"ALTER TABLE {incoming} ADD COLUMN {sql.name(further)} VARCHAR")
         columns = [*map(sql.name, source.names), f"{delivery} AS delivery", "_line AS line"]
         if source.table.partition:
-            columns.append(f"{sql.local_day('timestamp', 'UTC')} AS utc_date")
+            columns.append(f"{PARTITION} AS utc_date")
         db.execute(f"INSERT INTO {incoming} BY NAME SELECT {', '.join(columns)} FROM {rows}")
 
     def _days(self, db: sql.Connection, source: Source, rows: str) -> list[date]:

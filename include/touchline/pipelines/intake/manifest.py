@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from touchline.lake import Lake
 from touchline.tables.records import FILES
-from touchline.tables.sources import Source
+from touchline.tables.source import Source
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from touchline import clock, sql
 from touchline.ingest import repeats
 from touchline.lake import Lake
 from touchline.pipelines.intake.manifest import Manifest
-from touchline.tables.sources import Source
+from touchline.tables.source import PARTITION, Source
 
 
 def settle(
@@ -65,10 +65,10 @@ def settle(
     if not earliest:
         return None
     on_days = f"utc_date IN {sql.texts(earliest)}::DATE[]"
-    rows = f"""SELECT *, {sql.local_day("timestamp", "UTC")} AS utc_date
+    rows = f"""SELECT *, {PARTITION} AS utc_date
         FROM ({standing(and_namesakes(on_days))}) WHERE {on_days}"""
     lake.replace_days(source.table, db.sql(rows).to_arrow_reader(), earliest)
-    return clock.local_day(min(earliest.values()), zone)
+    return clock.local_day(min(time or clock.EPOCH for time in earliest.values()), zone)
 
 
 def other_than(deliveries: Collection[int]) -> str:

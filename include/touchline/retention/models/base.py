@@ -26,6 +26,7 @@ class Habitat(Saved):
     first_day: date  # that is learned from
     return_rate: float  # of active users, on the next day
     active_users: float  # on a day
+    swing: float  # the deviation of their log from day to day, beyond days off and chance
     uses: float  # of an active user, on a day
     most_uses: int  # that count, so that a robot is just a keen user
 

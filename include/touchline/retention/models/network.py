@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from touchline.arrays import Floats
+from touchline.descent import adam
 from touchline.retention.models.article import Regressor
 from touchline.saved import Array
 
@@ -31,19 +32,13 @@ class Network(Regressor):
             np.zeros(self.units),
             logit(np.clip(rate.mean(keepdims=True), 0.001, 0.999)),
         ]
-        moments = [np.zeros((2, *weight.shape)) for weight in self.weights_]
-        for step in range(1, self.steps + 1):
+
+        def on_a_batch(_: int) -> list[Floats]:
             rows = random.integers(len(rate), size=self.batch)
             kept = (random.random((self.batch, self.units)) > self.dropout) / (1 - self.dropout)
-            gradients = self.gradients(inputs[rows], rate[rows], kept)
-            stride = self.learning_rate * (1 - step / self.steps)
-            stride *= np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-            for weight, gradient, (mean, square) in zip(
-                self.weights_, gradients, moments, strict=True
-            ):
-                mean += 0.1 * (gradient - mean)
-                square += 0.01 * (gradient**2 - square)
-                weight -= stride * mean / (np.sqrt(square) + 1e-10)
+            return self.gradients(inputs[rows], rate[rows], kept)
+
+        adam(self.weights_, on_a_batch, self.steps, self.learning_rate)
         return self
 
     def predict(self, features: Floats) -> Floats:

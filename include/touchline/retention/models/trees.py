@@ -1,37 +1,25 @@
 """One regression tree, or many boosted ones."""
 
-from functools import lru_cache
-from typing import Any, Self
+from typing import Self
 
+from touchline import boosting
 from touchline.arrays import Floats
+from touchline.boosting import Forest
 from touchline.retention.models.article import Regressor
-
-QUIET_AND_REPEATABLE = {"verbose": -1, "num_threads": 1, "deterministic": True, "seed": 0}
 
 
 class Trees(Regressor):
     trees: int
     leaves: int
     learning_rate: float
-    text_: str = ""
+    forest_: Forest = Forest()
 
     def fit(self, features: Floats, rate: Floats) -> Self:
-        import lightgbm  # takes over a second
-
         settings = {"num_leaves": self.leaves, "learning_rate": self.learning_rate, "max_bin": 63}
-        settings |= {"min_data_in_leaf": 30, "force_col_wise": True, **QUIET_AND_REPEATABLE}
-        booster = lightgbm.train(settings, lightgbm.Dataset(features, rate), self.trees)
-        self.text_ = booster.model_to_string()
+        settings |= {"min_data_in_leaf": 30}
+        rows = {"data": features.astype("float32"), "label": rate}
+        self.forest_ = Forest.of(boosting.train(settings, self.trees, rows))
         return self
 
     def predict(self, features: Floats) -> Floats:
-        if not len(features):
-            return features[:, 0]
-        return _booster(self.text_).predict(features, num_threads=1)
-
-
-@lru_cache(64)
-def _booster(text: str) -> Any:
-    import lightgbm
-
-    return lightgbm.Booster(model_str=text)
+        return self.forest_(features)

@@ -40,6 +40,7 @@ DEVIATIONS = {
     "day": 0.08,
     "drift": 0.02,
 }
+SWINGS = {"day": 1.4, "weekday": 1.4}  # and at least so many times the habitat's swing
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,10 @@ class UserLevel(Forecaster):
         return Users(state.day.date, exposed, design, returned, example.horizon, example.habitat)
 
     def fit(self, lessons: list[Users], days: list[date]) -> Self:
+        # A few labelled days cannot show how much days differ, but the product's traffic can.
+        swing = lessons[0].habitat.swing
+        wider = {name: max(DEVIATIONS[name], times * swing) for name, times in SWINGS.items()}
+        self.regression.deviations = DEVIATIONS | wider
         self.regression.fit([u.design for u in lessons], [u.returned for u in lessons])
         self.horizon_, self.habitat_ = lessons[0].horizon, lessons[0].habitat
         self.recall_ = self.habitat_.recall(lessons[-1].day)

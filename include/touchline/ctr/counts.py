@@ -1,0 +1,72 @@
+"""Each category's clicks and impressions over the whole log, and the features made of them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from touchline.arrays import Floats, Hashes, Ints
+from touchline.saved import Array, Saved
+
+# Pseudo-CTR adds this many clicks at the log's own rate: 75 impressions where that is 0.05.
+PRIOR_CLICKS = 3.75
+MOST_KEYS = 5_000_000  # of a field; beyond it, the least seen count as unseen
+
+Batch = tuple[Hashes, Ints, Floats]  # keys, parts, and [clicks or impressions, row]
+
+
+class Tally(Saved):
+    keys: Array  # those of the learners' sample come first
+    totals: Array  # [clicks or impressions, key], and then 0 for an unseen key
+    known: int  # how many the sample has
+
+    @classmethod
+    def of(
+        cls, known: Hashes, batches: Iterable[Batch], parts: int, learned: list[int]
+    ) -> tuple[Self, Floats]:
+        """Over the `learned` parts. Also [clicks or impressions, known key, part], over all."""
+        keys, totals = known, np.zeros((2, len(known)))
+        by_part = np.zeros((2, len(known) * parts))
+        for batch, part, outcomes in batches:
+            code, merged = pd.factorize(np.concatenate([keys, batch]))
+            code, keys = code[len(keys) :], np.asarray(merged)
+            totals = np.pad(totals, [(0, 0), (0, len(keys) - totals.shape[1])])
+            sampled, counts = code < len(known), np.isin(part, learned)
+            cell = code[sampled] * parts + part[sampled]
+            for n, outcome in enumerate(outcomes):
+                totals[n] += np.bincount(code, outcome * counts, len(keys))
+                by_part[n] += np.bincount(cell, outcome[sampled], by_part.shape[1])
+            if len(keys) > max(MOST_KEYS, len(known)):
+                others = len(known) + np.argsort(-totals[1, len(known) :], kind="stable")
+                kept = np.append(np.arange(len(known)), others[: max(MOST_KEYS - len(known), 0)])
+                keys, totals = keys[kept], totals[:, kept]
+        totals = np.pad(totals, [(0, 0), (0, 1)]).astype(np.float32)
+        return cls(keys=keys, totals=totals, known=len(known)), by_part.reshape(2, -1, parts)
+
+    def find(self, keys: Hashes) -> tuple[Ints, Floats]:
+        """Each key's code, which is `known` for any that the learners never met, and its totals."""
+        place = self._index.get_indexer(pd.Index(keys, copy=False))
+        code = np.where((place < 0) | (place > self.known), self.known, place)
+        return code.astype(np.int32), self.totals.take(place, axis=1)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        index = pd.Index(self.keys)
+        index.get_indexer(index[:1])  # builds its hash table, which threads must not race to do
+        return index
+
+
+def count_features(
+    name: str, is_id: bool, totals: Floats, rate: Floats | float, growth: Floats | float = 1
+) -> dict[str, Floats]:
+    """Against the `rate` of the rows that were counted. `growth` is the whole log over those."""
+    clicks, impressions = totals
+    prior = PRIOR_CLICKS / np.minimum(rate, 1 - rate).astype(np.float32)
+    odds = (clicks / rate + prior) / (np.maximum(impressions - clicks, 0) / (1 - rate) + prior)
+    features = {"pseudo_ctr": np.log(odds)}
+    if is_id:
+        features["mean_ctr"] = np.where(impressions > 0, clicks / (impressions + 1e-9) / rate, 1)
+        features["count"] = np.log1p(impressions * growth)
+    return {f"{family}:{name}": values.astype(np.float32) for family, values in features.items()}

@@ -1,0 +1,87 @@
+"""What each column of a click log is, judged from its values."""
+
+from collections.abc import Collection, Mapping
+
+from touchline import sql
+from touchline.errors import InputError, unknown
+from touchline.saved import Saved
+from touchline.settings import Role
+from touchline.tables.schema import column_name
+
+MOST_COLUMNS = 200
+MOSTLY = 0.95
+FEW_VALUES = 30
+
+
+class Column(Saved):
+    name: str
+    role: Role
+    why: str
+    numeric: bool = False  # so its size is a feature too
+    tokens: bool = False  # a token file gives its text
+    given: bool = False  # the user chose the role
+
+
+def infer(
+    db: sql.Connection,
+    sample: str,
+    names: list[str],
+    chosen: Mapping[str, Role],
+    with_tokens: Collection[str],
+) -> list[Column]:
+    chosen = {column_name(name): role for name, role in chosen.items()}
+    if strange := chosen.keys() - {*names}:
+        raise unknown("column to give a role", min(strange), names)
+    columns = [_judged(db, sample, name, chosen.get(name), name in with_tokens) for name in names]
+    used = sum(column.role != "ignore" for column in columns)
+    if not used:
+        raise InputError("The log has no column to learn from: none both varies and repeats.")
+    if used > MOST_COLUMNS:
+        raise InputError(f"The log has {used} columns to learn from; the limit is {MOST_COLUMNS}.")
+    return columns
+
+
+def _judged(db: sql.Connection, sample: str, name: str, role: Role | None, tokens: bool) -> Column:
+    rows, values, filled, numbers, fractions, phrases = sql.row(
+        db,
+        rf"""SELECT sum(n), count(*), count_if(cell <> ''), count(number),
+            count_if(number <> floor(number)), count_if(regexp_matches(cell, '\S[ |]+\S'))
+        FROM (
+            SELECT coalesce({sql.name(name)}, '') AS cell, count(*) AS n, {number("cell")} AS number
+            FROM {sample} GROUP BY 1
+        )""",
+    )
+    # A word or two, such as "unknown", may stand among numbers.
+    numeric = numbers > 1 and numbers >= min(MOSTLY * filled, max(filled - 2, 3))
+    if role:
+        if role == "number" and not numbers:
+            raise InputError(f"{name} cannot have the role number: it holds none.")
+        numeric = role == "number" or (numeric and role == "id")
+        return Column(name=name, role=role, why="given", numeric=numeric, tokens=tokens, given=True)
+    guess: tuple[Role, str] = "id", f"{values:,} values"
+    if values == 1:
+        guess = "ignore", "the same in every row"
+    elif numeric and fractions and values > FEW_VALUES:
+        guess = "number", "has fractions"
+    elif phrases > filled / 2 and values > FEW_VALUES and not _are_times(db, sample, name):
+        guess = "text", "has several words"
+    elif values == rows and not tokens:
+        guess = "ignore", "different in every row"
+    return Column(name=name, role=guess[0], why=guess[1], numeric=numeric, tokens=tokens)
+
+
+def _are_times(db: sql.Connection, sample: str, name: str) -> bool:
+    parsed = f"try_cast({sql.name(name)} AS TIMESTAMP)"
+    return bool(sql.row(db, f"SELECT count({parsed}) > count(*) / 2 FROM {sample}")[0])
+
+
+def number(cell: str) -> str:
+    """SQL for the cell's value, if it is a finite number."""
+    return f"(nullif(0 * try_cast({cell} AS DOUBLE), 'nan') + try_cast({cell} AS DOUBLE))"
+
+
+def described(columns: list[Column]) -> str:
+    width = max(len(column.name) for column in columns)
+    return "\n".join(
+        f"  {c.name:{width}}  {c.role:6}  {c.why}{', with tokens' * c.tokens}" for c in columns
+    )

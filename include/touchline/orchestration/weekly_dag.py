@@ -1,0 +1,114 @@
+"""The DAG `training_weekly`."""
+
+from pathlib import Path
+from typing import Any
+
+import pendulum
+from airflow.sdk import DAG, CronTriggerTimetable, Param, PokeReturnValue, TaskGroup, task
+
+from touchline.orchestration import weekly_tasks
+from touchline.orchestration.common import NAMES, asset, default_args, override_fields, waiting
+from touchline.tables.schema import Table
+from touchline.tables.weekly import CTR_SCORES, PROMOTIONS
+from touchline.workspace import Workspace
+
+DOC = """
+### The week's models
+
+Each group runs by itself, and is skipped if the workspace has no data for it.
+
+| task in `ctr` | what it does |
+| --- | --- |
+| `ingest` | Reads new files from `inbox/`, and waits until the last day's ad logs are in. |
+| `check_ad_logs` | Great Expectations: clicks, positions, click rates, volume and drift. |
+| `review_champion` | Records how the champion did on the rows since it was trained. |
+| `features` | Reserves the newest slice, and makes the features from the rest. |
+| `base_models` | One task for each model. |
+| `check_predictions` | Great Expectations: every prediction is finite. |
+| `blend` | The blenders, the final choice, and calibration. |
+| `evaluate`, `check_model` | The model card, and Great Expectations on its calibration. |
+| `promote` | The new version becomes the champion, unless it is worse on the reserved slice. |
+| `conclude` | Fails the run if any base model failed. |
+
+**Which days?** Up to the form's *Last day*, else up to the day before the logical date.
+
+**A base model is red.** Its log says why. The ensemble is made of the others.
+"""
+
+
+def _form() -> dict[str, Param]:
+    return {
+        "day": Param(
+            None,
+            "The last day of data to use. If empty: the day before the logical date.",
+            title="Last day",
+            type=["null", "string"],
+            format="date",
+        ),
+        "parts": Param(
+            None, "ctr, budget or bids, one a line. If empty: all.", title="Parts", **NAMES
+        ),
+        **override_fields(),
+    }
+
+
+def training_weekly(folder: Path | str | None = None) -> DAG:
+    """The DAG for the workspace in `folder`, by default TOUCHLINE_WORKSPACE."""
+    workspace = Workspace.open(folder)
+    zone = workspace.settings.timezone
+
+    def ingested(part: str) -> Any:
+        @waiting("Reads new files, and waits for the week's data.")
+        def ingest() -> PokeReturnValue:
+            return weekly_tasks.ingest(workspace, part)
+
+        return ingest()
+
+    def steps(plan: Any, *names: str, publishes: tuple[Table, ...] = (), **options: Any) -> Any:
+        @task
+        def step(name: str, plan: str | None) -> str:
+            return weekly_tasks.step(workspace, name, plan)
+
+        for name in names:
+            outlets = [asset(workspace, table.name) for table in publishes if name == names[-1]]
+            plan = step.override(task_id=name, outlets=outlets, **options)(name, plan)
+        return plan
+
+    @task
+    def model_names(plan: str) -> list[str]:
+        return weekly_tasks.model_names()
+
+    # Each holds the week's features in memory.
+    @task(map_index_template="{{ model_name }}", max_active_tis_per_dag=2, retries=1)
+    def base_models(plan: str, name: str) -> None:
+        weekly_tasks.base_model(workspace, plan, name)
+
+    @task(trigger_rule="none_failed")
+    def conclude(plan: str | None) -> None:
+        weekly_tasks.conclude(plan)
+
+    with (
+        DAG(
+            "training_weekly",
+            description="The click model, next week's budget, and lift-based bids",
+            doc_md=DOC,
+            schedule=CronTriggerTimetable("0 4 * * MON", timezone=zone, run_immediately=True),
+            start_date=pendulum.datetime(2000, 1, 1, tz=zone),
+            catchup=False,
+            max_active_runs=2,
+            default_args=default_args(workspace),
+            params=_form(),
+            tags={"touchline"},
+        ) as dag,
+        TaskGroup("ctr"),
+    ):
+        plan = steps(ingested("ctr"), "check_ad_logs", "review_champion", "features")
+        trained = base_models.partial(plan=plan).expand(name=model_names(plan))
+        checked = steps(plan, "check_predictions", trigger_rule="all_done")
+        last = "blend", "evaluate", "check_model", "promote"
+        # An `all_done` task alone would turn a failed run green.
+        trained >> [
+            checked,
+            conclude(steps(checked, *last, publishes=(CTR_SCORES, PROMOTIONS))),
+        ]
+    return dag

@@ -1,0 +1,1 @@
+"""Training and using the click model: in the weekly job, and with no workspace."""

@@ -1,0 +1,109 @@
+"""A version of the click model on disk: the model, its card, and its texts and profiles."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from scipy.special import expit
+
+from touchline import clock, sql
+from touchline.arrays import Floats
+from touchline.ctr import card
+from touchline.ctr.card import Card, Fit
+from touchline.ctr.log import ClickLog
+from touchline.ctr.model import ClickModel
+from touchline.ctr.outcomes import Outcomes
+from touchline.ctr.survey import Survey
+from touchline.saved import Array, Saved
+from touchline.settings import Ctr
+from touchline.tables.ads import AD_PROFILES, AD_TOKENS
+
+MEMORY = "3GB"  # for DuckDB, which leaves the rest of 8 to the learners
+SIDE_TABLES = {"tokens": AD_TOKENS, "profiles": AD_PROFILES}
+
+
+class Judged(Saved):
+    """Each model's log odds on the rows that judge it."""
+
+    log_odds: dict[str, Array]
+    clicks: Array
+    impressions: Array
+
+    @property
+    def chances(self) -> Floats:
+        return expit(self.log_odds["calibrated"])
+
+
+@dataclass(frozen=True)
+class Version:
+    folder: Path
+
+    @cached_property
+    def model(self) -> ClickModel:
+        return ClickModel.load(self.folder / "model.npz")
+
+    @cached_property
+    def card(self) -> Card:
+        return Card.model_validate_json((self.folder / "card.json").read_bytes())
+
+    def save(self, model: ClickModel, card: Card, log: ClickLog) -> None:
+        model.save(self.folder / "model.npz")
+        (self.folder / "card.json").write_text(card.model_dump_json(indent=1), "utf-8")
+        for name, source in SIDE_TABLES.items():
+            if rows := getattr(log, name):
+                columns = ", ".join(f"{column}::VARCHAR AS {column}" for column in source.names)
+                path = sql.text(self.folder / f"{name}.parquet")
+                log.db.execute(f"COPY (SELECT {columns} FROM {rows}) TO {path}")
+
+    def completed(self, log: ClickLog) -> ClickLog:
+        """The log, with the version's texts and profiles where it has none of its own."""
+        tables: dict[str, Any] = {}
+        for name, source in SIDE_TABLES.items():
+            if (path := self.folder / f"{name}.parquet").exists():
+                rows = f"read_parquet({sql.paths([path])}, hive_partitioning = false)"
+                if own := getattr(log, name):
+                    others = f"FROM {rows} ANTI JOIN {own} USING ({', '.join(source.newest_by)})"
+                    rows = f"(FROM {own} UNION ALL BY NAME {others})"
+                tables[name] = rows
+        return replace(log, **tables)
+
+    def predictions(self, log: ClickLog) -> tuple[Floats, Outcomes]:
+        """For a log with clicks, in an order that is the same for every version."""
+        rows = self.model.scored(self.completed(log), labelled=True)
+        chance, *outcomes = (rows[name].to_numpy() for name in ("ctr", "click", "impression"))
+        return chance, Outcomes(*outcomes)
+
+
+def write_card(
+    log: ClickLog,
+    found: Survey,
+    model: ClickModel,
+    judged: Judged,
+    settings: Ctr,
+    failed: Mapping[str, str],
+) -> Card:
+    outcomes, split = Outcomes(judged.clicks, judged.impressions), found.split
+    reserved = split.starts and split.rounds[-1].predicts
+    return Card(
+        trained_at=clock.now(),
+        release=version("touchline"),
+        settings=settings.model_dump() | {"timezone": log.zone},
+        **found.model_dump(include={"files", "rows", "clicks", "impressions"}),
+        first=_instant(found.first),
+        last=_instant(found.last),
+        unseen_from=_instant(split.starts[split.judge[0] - 1] if reserved else None),
+        columns=found.columns,
+        scores=card.scores(judged.log_odds, outcomes, model.ensemble),
+        fit=Fit.of(judged.chances, outcomes),
+        calibration=card.bands(judged.chances, outcomes),
+        importance=model.importance(log, found.rows, settings.seed),
+        failed=dict(failed),
+    )
+
+
+def _instant(micros: int | None) -> datetime | None:
+    return None if micros is None else clock.EPOCH + micros * clock.MICROSECOND

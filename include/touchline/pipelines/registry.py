@@ -1,0 +1,131 @@
+"""Versions of a model in a folder, and which of them is the champion."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import Literal, Self
+
+import pyarrow as pa
+from filelock import FileLock
+from pydantic import BaseModel
+
+from touchline import clock
+from touchline.errors import InputError, unknown
+from touchline.lake import Lake
+from touchline.saved import replacing
+from touchline.workspace import SETTINGS_FILE, Workspace
+
+FORMAT = 1
+
+
+class Event(BaseModel):
+    version: str
+    action: Literal["promoted", "rolled back"]
+    at: datetime
+
+
+class History(BaseModel):
+    format: int = FORMAT
+    events: list[Event] = []
+
+
+class Registry:
+    """A version is named for the last day of data that it uses, and never changes."""
+
+    def __init__(self, folder: Path, lake: Lake | None = None) -> None:
+        self.folder, self.lake, self._history = folder, lake, folder / "champions.json"
+        self.lock = FileLock(folder / ".lock", is_singleton=True)
+
+    @classmethod
+    def of(cls, lake: Lake, model: str) -> Self:
+        return cls(lake.root / "_models" / model, lake)
+
+    @classmethod
+    def at(cls, folder: str | os.PathLike[str], model: str) -> Self:
+        """A workspace's, or else the one in the folder itself."""
+        path = Path(folder).expanduser()
+        in_workspace = (path / SETTINGS_FILE).exists()
+        return cls.of(Lake(Workspace.open(path).lake), model) if in_workspace else cls(path)
+
+    @property
+    def versions(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("versions/[0-9]*"))
+
+    @property
+    def champions(self) -> list[str]:
+        """The champion is last. Before it are those that `rollback` goes back to."""
+        line: list[str] = []
+        for event in self.history().events:
+            line = [*line, event.version] if event.action == "promoted" else line[:-1]
+        return line
+
+    @property
+    def champion(self) -> str | None:
+        return next(reversed(self.champions), None)
+
+    def history(self) -> History:
+        if not self._history.exists():
+            return History()
+        history = History.model_validate_json(self._history.read_bytes())
+        if history.format > FORMAT:
+            raise InputError(f"A newer Touchline wrote {self.folder}. Upgrade to read it.")
+        return history
+
+    def path(self, version: str | None = None) -> Path:
+        """By default the champion's."""
+        if not (version := version or self.champion):
+            raise InputError(f"{self.folder} holds no champion. Train a model first.")
+        if version not in self.versions:
+            raise unknown("version", version, self.versions)
+        return self.folder / "versions" / version
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """An empty folder, to fill and then `add`."""
+        folder = self.folder / f".draft-{uuid.uuid4().hex}"
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def add(self, draft: Path, day: date) -> str:
+        with self.lock:
+            numbers = (int(name[11:]) for name in self.versions if day_of(name) == day)
+            version = f"{day}-{max(numbers, default=0) + 1:03}"
+            (self.folder / "versions").mkdir(exist_ok=True)
+            draft.rename(self.folder / "versions" / version)
+        return version
+
+    def promote(self, version: str) -> None:
+        self._note(Event(version=version, action="promoted", at=clock.now()))
+
+    def rollback(self) -> tuple[str, str]:
+        """The champion that steps down, and the one before it."""
+        self.path()
+        with self.lock:
+            *earlier, champion = self.champions
+            if not earlier:
+                raise InputError(f"{champion} is the first champion: there is none to go back to.")
+            self._note(Event(version=champion, action="rolled back", at=clock.now()))
+        return champion, earlier[-1]
+
+    def listing(self) -> pa.Table:
+        last = {event.version: event.action for event in self.history().events}
+        status = {"promoted": "earlier champion", "rolled back": "rolled back"}
+        states = {v: status.get(last.get(v, ""), "not promoted") for v in self.versions}
+        states |= {self.path().name: "champion"}
+        return pa.table({"version": list(states), "status": list(states.values())})
+
+    def _note(self, event: Event) -> None:
+        with self.lock, replacing(self._history) as unfinished:
+            history = History(events=[*self.history().events, event])
+            unfinished.write_text(history.model_dump_json(indent=1))
+
+
+def day_of(version: str) -> date:
+    return date.fromisoformat(version[:10])

@@ -1,0 +1,80 @@
+"""What the parts of the weekly job share: a plan, the checks' verdict, and the run's record."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from touchline.errors import BlockedError
+from touchline.lake import Lake
+from touchline.pipelines.arrival import Arrivals, Missing
+from touchline.pipelines.audit import Audit
+from touchline.pipelines.intake import Manifest
+from touchline.pipelines.progress import Track
+from touchline.pipelines.snapshot import Run, Snapshot
+from touchline.tables.records import WEEKLY_RUNS
+from touchline.tables.source import Source
+from touchline.workspace import Workspace
+
+
+class Plan(Run):
+    part: str
+    day: date
+    faults: dict[str, str] = {}  # what failed, and why, without stopping the rest
+
+    def arrivals(self, lake: Lake) -> Arrivals:
+        return Arrivals(self.snapshot.manifest(lake), self.settings, self.unfinished)
+
+    def record(self, lake: Lake, status: str, message: str | None = None) -> None:
+        row = {"date": self.day, "part": self.part, "status": status, "message": message}
+        lake.record(WEEKLY_RUNS, [self.provenance() | row])
+
+    @property
+    def complaint(self) -> str:
+        return "\n".join(f"{what} failed: {why}" for what, why in self.faults.items())
+
+
+Step = Callable[[Workspace, Plan, Track], Plan]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the things that the weekly job makes. Each runs where the others have no data."""
+
+    name: str
+    needs: Sequence[Source]  # it is skipped unless the workspace uses them all
+    reads: Sequence[Source]
+    steps: Mapping[str, Step]
+    awaited: Callable[[Workspace, Plan], Missing]
+
+    @property
+    def why_skipped(self) -> str:
+        return f"Skipped {self.name}, which needs {' and '.join(s.name for s in self.needs)}."
+
+    def plan(
+        self, workspace: Workspace, day: date, unfinished: Iterable[tuple[str, str]] = ()
+    ) -> Plan | None:
+        lake, settings = Lake(workspace.lake), workspace.settings
+        with lake.writing:
+            manifest = Manifest.read(lake)
+            snapshot = Snapshot.take(lake, manifest, self.reads)
+        if not {source.name for source in self.needs} <= Arrivals(manifest, settings).used:
+            return None
+        given: dict[str, Any] = {"part": self.name, "day": day, "unfinished": list(unfinished)}
+        return Plan(settings=settings, snapshot=snapshot, **given)
+
+
+def conclude(audit: Audit) -> None:
+    if blocks := audit.conclude():
+        raise BlockedError("\n\n".join(block.explanation for block in blocks))
+
+
+@contextmanager
+def recording_failure(workspace: Workspace, plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        with suppress(Exception):  # the lake itself may be what failed
+            plan.record(Lake(workspace.lake), "failed", str(error).partition("\n")[0])
+        raise
