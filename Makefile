@@ -41,6 +41,7 @@ benchmark: $(READY)  ## Measure the figures in docs/
 	$(BIN)/python -m benchmarks.hourly_speed
 	$(BIN)/python -m benchmarks.retention
 	$(BIN)/python -m benchmarks.ctr
+	$(BIN)/python -m benchmarks.budget
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from touchline import clock
-from touchline.retention.calendar import Calendar
+from touchline.calendar import Calendar
 from touchline.simulate.exports import product_logs
 from touchline.simulate.product import OFFERS, SEASONS, Product
 from touchline.workspace import Workspace

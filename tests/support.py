@@ -11,10 +11,10 @@ import pytest
 import touchline
 from touchline import clock
 from touchline.attribution.models import MODELS, make_model
+from touchline.calendar import Calendar
 from touchline.pipelines import daily, hourly, intake
 from touchline.pipelines.query import query
 from touchline.pipelines.status import status
-from touchline.retention.calendar import Calendar
 from touchline.settings import Attribution
 from touchline.simulate.exports import as_logs, product_logs
 from touchline.simulate.markets import simulate_market

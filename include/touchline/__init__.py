@@ -6,12 +6,26 @@ from typing import TYPE_CHECKING, Any
 from touchline.errors import InputError, RunError, TouchlineError
 
 if TYPE_CHECKING:
+    from touchline.pipelines.allocate import allocate_budget
     from touchline.pipelines.attribute import attribute
     from touchline.pipelines.ctr.standalone import predict_ctr, train_ctr
 
-__all__ = ["InputError", "RunError", "TouchlineError", "attribute", "predict_ctr", "train_ctr"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "TouchlineError",
+    "allocate_budget",
+    "attribute",
+    "predict_ctr",
+    "train_ctr",
+]
 
-_HOMES = {"attribute": "attribute", "predict_ctr": "ctr.standalone", "train_ctr": "ctr.standalone"}
+_HOMES = {
+    "allocate_budget": "allocate",
+    "attribute": "attribute",
+    "predict_ctr": "ctr.standalone",
+    "train_ctr": "ctr.standalone",
+}
 
 
 def __getattr__(name: str) -> Any:

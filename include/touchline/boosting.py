@@ -79,6 +79,17 @@ class Forest(Saved):
             thresholds=np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near),
         )
 
+    @classmethod
+    def joined(cls, forests: list[Self]) -> Self:
+        """One whose score is the sum of theirs."""
+        forests = [cls(), *forests]
+        firsts = np.cumsum([0, *(len(forest.splits) for forest in forests)])
+        parts = {
+            name: np.concatenate([getattr(f, name) for f in forests]) for name in cls.model_fields
+        }
+        ends = [forest.ends + first for forest, first in zip(forests, firsts, strict=False)]
+        return cls(**parts | {"ends": np.concatenate(ends)})
+
     def __call__(self, features: Floats) -> Floats:
         """The raw scores of [row, feature], in the single precision that it must be trained on."""
         columns = np.ascontiguousarray(features.T, np.float32)

@@ -8,7 +8,7 @@ from datetime import date
 from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from touchline.clock import MICROS_PER_DAY
 from touchline.errors import InputError
@@ -68,6 +68,8 @@ Zone = Annotated[str, AfterValidator(_zone)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Days = Annotated[float, Field(gt=0, le=3650)]
 Weight = Annotated[float, Field(ge=0)]
+Money = Annotated[float, Field(ge=0, le=1e13)]
+Scenario = Literal["total", "target_roi", "target_cpa"]
 Currency = Annotated[str, AfterValidator(str.upper)]
 Source = Literal[
     "touchpoints",
@@ -223,6 +225,36 @@ class Ctr(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
 
+class ChannelLimits(Section):
+    min: Money | None = None
+    max: Money | None = None
+    fixed: Money | None = None
+
+
+class CampaignTotal(Section):
+    total: Money
+
+
+class Budget(Section):
+    total: Money | None = None
+    max_change: Annotated[float, Field(ge=0, le=100)] = 0.3
+    model: str = "incremental"
+    scenario: Scenario = "total"
+    target: Annotated[float, Field(gt=0)] | None = None
+    conversion_type: Annotated[str, AfterValidator(str.lower)] | None = None
+    history_days: Annotated[int, Field(ge=28, le=730)] = 91
+    channels: dict[str, ChannelLimits] = {}
+    campaigns: dict[str, CampaignTotal] = {}
+
+    @model_validator(mode="after")
+    def _has_its_target(self) -> Self:
+        if self.scenario != "total" and not self.target:
+            raise ValueError(f"the scenario {self.scenario} needs a target")
+        if self.scenario == "total" and self.target:
+            raise ValueError("a target needs the scenario target_roi or target_cpa")
+        return self
+
+
 class Weekly(Section):
     wait_hours: Annotated[float, Field(ge=0, le=240)] = 12
 
@@ -250,6 +282,7 @@ class Settings(Section):
     retention: Retention = Retention()
     weekly: Weekly = Weekly()
     ctr: Ctr = Ctr()
+    budget: Budget = Budget()
     notify: Notify = Notify()
 
     def completed(self, layout: AnyLayout) -> AnyLayout:

@@ -4,8 +4,8 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.special import expit, log_expit
 
 from tests.support import march, product
+from touchline.calendar import Calendar
 from touchline.pipelines.hourly.backtest import errors, summary
-from touchline.retention.calendar import Calendar
 from touchline.retention.cohorts import steadied
 from touchline.retention.models.mixed import Design, MixedLogistic
 from touchline.retention.models.network import Network

@@ -76,7 +76,7 @@ class Log:
     @cached_property
     def enrolled(self) -> str:
         """The holdouts, with `person`, and with their start as `time`."""
-        return self._persons(f"(SELECT *, start AS timestamp FROM {self.holdouts})")
+        return self.persons(f"(SELECT *, start AS timestamp FROM {self.holdouts})")
 
     def events(self, start: int, end: int, everyone: bool = False) -> Events:
         """The conversions and refunds in [start, end), with all that their journeys can hold.
@@ -84,7 +84,7 @@ class Log:
         Rules need no more, and converters are few. Models that learn need `everyone`.
         """
         reach = self.settings.attribution.reach_micros
-        every = self._persons(self.valued)
+        every = self.persons(self.valued)
         # A refund can undo a conversion of any age.
         wanted = sql.table(
             self.db,
@@ -97,7 +97,7 @@ class Log:
         if sql.row(self.db, f"SELECT bool_or(amount < 0) FROM {wanted}")[0]:
             linked = self._conversions(People.among(self.db, wanted).coded(wanted))
             oldest = int(linked.time[linked.original[linked.time >= start]].min(initial=start))
-        touched = self._persons(self._between(self.touchpoints, oldest - margin, end))
+        touched = self.persons(self._between(self.touchpoints, oldest - margin, end))
         listing = self._listing(start - reach, end) if everyone else None
         if everyone and oldest < start:  # only the refunded need their old touches
             buyers = f"(SELECT person FROM {wanted})"
@@ -117,7 +117,7 @@ class Log:
     def _listing(self, start: int, end: int) -> str | None:
         spans = []
         if self.activity:
-            active = self._persons(self._between(self.activity, start, end))
+            active = self.persons(self._between(self.activity, start, end))
             day = f"time - time % {clock.MICROS_PER_DAY}"
             spans.append(f"SELECT DISTINCT person, {day} AS since, since AS until FROM {active}")
         if self.holdouts:
@@ -135,7 +135,7 @@ class Log:
     def _owners(self) -> str | None:
         return identity.owners(self.db, self.identities) if self.identities else None
 
-    def _persons(self, events: str) -> str:
+    def persons(self, events: str) -> str:
         sources = filter(None, (self.touchpoints, self.conversions, self.holdouts, self.activity))
         types = {sql.columns(self.db, rows)["user_id"] for rows in sources}
         id_type = "VARCHAR" if "VARCHAR" in types else "BIGINT"

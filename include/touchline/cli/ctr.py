@@ -129,10 +129,10 @@ def versions(home: Home = Path(), form: Output = Format.TABLE) -> None:
     print_rows(Registry.at(home, "ctr").listing(), form)
 
 
-@ctr.command()
-def rollback(home: Home = Path()) -> None:
+@ctr.command("rollback")
+def rollback_in_folder(home: Home = Path()) -> None:
     """Undo the last promotion."""
     from touchline.pipelines.promotion import roll_back
     from touchline.pipelines.registry import Registry
 
-    logger.info("Version %s is the champion again.", roll_back(Registry.at(home, "ctr")))
+    roll_back(Registry.at(home, "ctr"))

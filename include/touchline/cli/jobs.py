@@ -1,7 +1,7 @@
 """Commands that run the jobs."""
 
 import logging
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -73,13 +73,31 @@ def run_weekly(
     parts: Annotated[
         list[str] | None, typer.Option("--part", help="Only ctr, budget or bids; may be repeated.")
     ] = None,
+    total: Annotated[float | None, typer.Option(help="Next week's budget.")] = None,
+    scenario: Annotated[str | None, typer.Option(help="total, target_roi or target_cpa.")] = None,
+    target: Annotated[float | None, typer.Option(help="That ROI, or cost per acquisition.")] = None,
+    model: Annotated[str | None, typer.Option(help="The attribution model to plan by.")] = None,
+    max_change: Annotated[float | None, typer.Option(help="0.3 by default.")] = None,
     folder: Folder = None,
 ) -> None:
     """Retrain the click model, plan next week's budget, and set lift-based bids."""
     from touchline.pipelines import weekly
 
+    budget = {"total": total, "scenario": scenario, "target": target, "model": model}
+    workspace = weekly.overridden(open_workspace(folder), **budget, max_change=max_change)
     with progress_bars() as track:
-        weekly.run(open_workspace(folder), day, parts or (), track)
+        weekly.run(workspace, day, parts or (), track)
+
+
+@app.command()
+def rollback(
+    model: Annotated[Literal["ctr", "lift"], typer.Argument()], folder: Folder = None
+) -> None:
+    """Undo the last promotion of one of the workspace's models."""
+    from touchline.pipelines.promotion import roll_back
+    from touchline.pipelines.registry import Registry
+
+    roll_back(Registry.at(open_workspace(folder).root, model))
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Commands that read the lake."""
 
-from typing import Annotated
+import logging
+from typing import Annotated, Literal
 
 import typer
 
@@ -58,6 +59,24 @@ def verdicts(
     print_rows(
         verdicts.track_record(workspace) if record else verdicts.latest(workspace, day), form
     )
+
+
+@app.command()
+def plan(
+    day: OneDay = None,
+    method: Literal["curves", "linear"] = "curves",
+    form: Output = Format.TABLE,
+    folder: Folder = None,
+) -> None:
+    """Show the latest budget plan, and what it expects."""
+    from touchline.pipelines.budget import reading
+
+    workspace = open_workspace(folder)
+    rows = reading.latest(workspace, day, method)
+    if form is Format.TABLE:
+        rows = rows.select([n for n in rows.column_names if rows[n].null_count < len(rows)])
+    print_rows(rows, form)
+    logging.getLogger(__name__).info("\n".join(reading.explanation(workspace, day, method)))
 
 
 @app.command()

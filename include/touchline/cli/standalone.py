@@ -1,5 +1,6 @@
 """Commands that need no workspace."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -82,3 +83,26 @@ def attribute(
     if form is Format.TABLE and len(frame):
         frame = frame.dropna(axis="columns", how="all")
     print_frame(frame, form)
+
+
+@app.command()
+def budget(
+    table: Annotated[
+        Path, typer.Argument(help="With channel, roi, max_spend and maybe min_spend.")
+    ],
+    total: Annotated[float, typer.Option(help="The most to spend.")],
+    columns: Columns = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
+    form: Output = Format.TABLE,
+) -> None:
+    """Share out a total among channels by their ROI, within floors and caps."""
+    import touchline
+
+    plan = touchline.allocate_budget(
+        table, total, columns=pairs(columns), decimal=decimal, encoding=encoding
+    )
+    print_frame(plan, form)
+    if (left := total - plan["budget"].sum()) >= 0.01:
+        why = "every channel with a positive ROI is at its max_spend"
+        logging.getLogger(__name__).info(f"{left:,.2f} is left unspent: {why}.")

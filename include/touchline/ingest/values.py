@@ -12,6 +12,7 @@ from touchline.tables.sources import (
     BASELINE,
     CONVERTS,
     PATHS,
+    RETURNS,
     SOURCES,
     SPEND,
     TOUCHPOINTS,
@@ -82,8 +83,8 @@ class Parser:
                 marked = numbers.currency_in(_cell(field))
         if marked:
             values["currency"] = f"coalesce({values['currency']}, {marked})"
-        if source is SPEND:
-            names = "[channel, campaign]"
+        if source in (SPEND, RETURNS):
+            names = "[channel, campaign]" if source is SPEND else "[channel]"
             summary = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
             faults = {f"list_bool_or([{summary} FOR name IN {names}])": "'totals'"} | faults
         if "end" in values:

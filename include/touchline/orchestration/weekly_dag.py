@@ -1,19 +1,20 @@
 """The DAG `training_weekly`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pendulum
 from airflow.sdk import DAG, CronTriggerTimetable, Param, PokeReturnValue, TaskGroup, task
 
 from touchline.orchestration import weekly_tasks
 from touchline.orchestration.common import NAMES, asset, default_args, override_fields, waiting
+from touchline.settings import Scenario
 from touchline.tables.schema import Table
-from touchline.tables.weekly import CTR_SCORES, PROMOTIONS
+from touchline.tables.weekly import BID_RESULTS, BUDGET_RESULTS, CTR_SCORES, PROMOTIONS
 from touchline.workspace import Workspace
 
 DOC = """
-### The week's models
+### The week's models, budget and bids
 
 Each group runs by itself, and is skipped if the workspace has no data for it.
 
@@ -30,10 +31,23 @@ Each group runs by itself, and is skipped if the workspace has no data for it.
 | `promote` | The new version becomes the champion, unless it is worse on the reserved slice. |
 | `conclude` | Fails the run if any base model failed. |
 
+| task in `budget` and `bids` | what it does |
+| --- | --- |
+| `ingest`, `check_inputs` | Waits for the last day's logs and spend, and checks them. |
+| `make_plan` | Attributes the last months, fits each channel's curve, and shares out the total. |
+| `check_plan` | Great Expectations: within bounds, within the total, finite, and no jump. |
+| `make_bids`, `check_bids` | Trains the lift model, and bids for each recent user and channel. |
+| `publish` | Writes the tables, and then records the run. |
+
 **Which days?** Up to the form's *Last day*, else up to the day before the logical date.
 
 **A base model is red.** Its log says why. The ensemble is made of the others.
 """
+
+
+def _budget(title: str, about: str, kind: str, **more: Any) -> Param:
+    about += " If empty: as in touchline.toml."
+    return Param(None, about, title=title, section="Budget", type=["null", kind], **more)
 
 
 def _form() -> dict[str, Param]:
@@ -47,6 +61,18 @@ def _form() -> dict[str, Param]:
         ),
         "parts": Param(
             None, "ctr, budget or bids, one a line. If empty: all.", title="Parts", **NAMES
+        ),
+        "total": _budget("Total", "For next week.", "number", minimum=0),
+        "scenario": _budget(
+            "Scenario",
+            "Spend the total, or up to a target.",
+            "string",
+            enum=[None, *get_args(Scenario)],
+        ),
+        "target": _budget("Target", "The ROI or the cost per acquisition to meet.", "number"),
+        "model": _budget("Attribution model", "Such as incremental or markov.", "string"),
+        "max_change": _budget(
+            "Largest change", "0.3 lets a channel grow by 30%.", "number", minimum=0
         ),
         **override_fields(),
     }
@@ -111,4 +137,10 @@ def training_weekly(folder: Path | str | None = None) -> DAG:
             checked,
             conclude(steps(checked, *last, publishes=(CTR_SCORES, PROMOTIONS))),
         ]
+        with TaskGroup("budget"):
+            names = "check_inputs", "make_plan", "check_plan", "publish"
+            steps(ingested("budget"), *names, publishes=BUDGET_RESULTS)
+        with TaskGroup("bids"):
+            names = "check_inputs", "make_bids", "check_bids", "publish"
+            steps(ingested("bids"), *names, publishes=BID_RESULTS)
     return dag

@@ -21,6 +21,8 @@ def ingest(workspace: Workspace, name: str) -> PokeReturnValue:
         clock.check_over([day], settings.timezone)
         if name not in weekly.chosen(form["parts"] or []):
             raise AirflowSkipException("The form did not ask for this part.")
+        names = "total", "scenario", "target", "model", "max_change"
+        workspace = weekly.overridden(workspace, **{field: form[field] for field in names})
         unfinished = intake.ingest(workspace)
         if not (plan := part.plan(workspace, day, unfinished)):
             raise AirflowSkipException(part.why_skipped)
@@ -40,7 +42,11 @@ def step(workspace: Workspace, name: str, plan_json: str | None) -> str:
         raise AirflowSkipException("The run ended before this step.")
     plan = week.Plan.model_validate_json(plan_json)
     with common.no_retry_if_hopeless(), week.recording_failure(workspace, plan):
-        return weekly.PARTS[plan.part].steps[name](workspace, plan, untracked).model_dump_json()
+        try:
+            return weekly.PARTS[plan.part].steps[name](workspace, plan, untracked).model_dump_json()
+        except week.TooEarlyError as why:
+            too_early = str(why)
+    raise AirflowSkipException(too_early)
 
 
 def model_names() -> list[str]:

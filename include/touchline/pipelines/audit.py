@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
+import numpy as np
 import pandas as pd
 
 from touchline import clock, sql
@@ -18,14 +19,17 @@ from touchline.quality.profile import profile
 from touchline.tables import HOURLY_RESULTS, RESULTS, SOURCES
 from touchline.tables.records import ACCEPTANCES, CHECK_RESULTS
 from touchline.tables.schema import Table
+from touchline.tables.weekly import BID_RESULTS, BUDGET_RESULTS
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-CHECKED_TABLES = [*SOURCES, *(table.name for table in (*RESULTS, *HOURLY_RESULTS))]
+CHECKED_RESULTS = (*RESULTS, *HOURLY_RESULTS, *BUDGET_RESULTS, *BID_RESULTS)
+CHECKED_TABLES = [*SOURCES, *(table.name for table in CHECKED_RESULTS)]
 BLOCKING = ["arrival", "stopped_files", "missing_data", "credit_sums_to_one", "totals_match"]
 BLOCKING += ["counts_never_fall", "rates_in_range", "tags_sum_to_whole", "bounds_in_order"]
 BLOCKING += ["clicks_within_impressions", "position_within_depth", "click_rate", "calibration"]
+BLOCKING += ["within_bounds", "within_total", "within_max_change"]
 REPORT = "This is a fault in Touchline: please report it."
 ROWS_SHOWN, ROWS_KEPT = 5, 100
 
@@ -194,6 +198,6 @@ def _why(finding: Finding) -> str:
 
 def _records(rows: pd.DataFrame) -> list[dict[str, object]]:
     return [
-        {str(column): value for column, value in row.items() if not pd.isna(value)}
+        {str(column): value for column, value in row.items() if np.ndim(value) or pd.notna(value)}
         for row in rows.to_dict("records")
     ]

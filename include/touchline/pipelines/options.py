@@ -42,3 +42,7 @@ def chosen_layouts(
                 layout["columns"][field] = theirs
         layouts[name] = settings.completed(Layout.parse(layout, "the options"))
     return layouts
+
+
+def lone_layout(options: dict[str, Any]) -> Layout:
+    return Settings().completed(Layout.parse(options, "the options"))

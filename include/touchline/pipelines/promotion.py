@@ -52,12 +52,11 @@ def contest(lake: Lake, model: str, version: str, paired: Callable[[str], Paired
     log.info("The %s model %s is %s: %s", model, version, decision, reason)
 
 
-def roll_back(registry: Registry) -> str:
-    """Returns the champion afterwards."""
+def roll_back(registry: Registry) -> None:
     version, champion = registry.rollback()
     if lake := registry.lake:
         _record(lake, registry.folder.name, version, "rolled back", "by hand.", replay=False)
-    return champion
+    log.info("Version %s is the champion again.", champion)
 
 
 def _was_run(lake: Lake, model: str, day: date) -> bool:

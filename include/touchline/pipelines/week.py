@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from touchline.errors import BlockedError
+from touchline.errors import BlockedError, TouchlineError
 from touchline.lake import Lake
 from touchline.pipelines.arrival import Arrivals, Missing
 from touchline.pipelines.audit import Audit
@@ -16,6 +16,10 @@ from touchline.pipelines.snapshot import Run, Snapshot
 from touchline.tables.records import WEEKLY_RUNS
 from touchline.tables.source import Source
 from touchline.workspace import Workspace
+
+
+class TooEarlyError(TouchlineError):
+    """The logs are too young for a part. That is no failure: a later week will have enough."""
 
 
 class Plan(Run):
@@ -29,6 +33,10 @@ class Plan(Run):
     def record(self, lake: Lake, status: str, message: str | None = None) -> None:
         row = {"date": self.day, "part": self.part, "status": status, "message": message}
         lake.record(WEEKLY_RUNS, [self.provenance() | row])
+
+    def was_published(self, lake: Lake) -> bool:
+        runs = ((row["date"], row["part"], row["status"]) for row in lake.read(WEEKLY_RUNS))
+        return (self.day, self.part, "published") in runs
 
     @property
     def complaint(self) -> str:
@@ -74,6 +82,8 @@ def conclude(audit: Audit) -> None:
 def recording_failure(workspace: Workspace, plan: Plan) -> Iterator[None]:
     try:
         yield
+    except TooEarlyError:
+        raise
     except Exception as error:
         with suppress(Exception):  # the lake itself may be what failed
             plan.record(Lake(workspace.lake), "failed", str(error).partition("\n")[0])

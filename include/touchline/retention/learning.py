@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from touchline import clock
 from touchline.arrays import Ints
-from touchline.retention.calendar import Calendar
+from touchline.calendar import Calendar
 from touchline.retention.cohorts import Cohorts, Ratio
 from touchline.retention.ensemble import Course, Ensemble
 from touchline.retention.fingerprints import NOBODY, find

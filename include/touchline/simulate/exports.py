@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from touchline import clock
+from touchline.calendar import Calendar
 from touchline.errors import InputError
-from touchline.retention.calendar import Calendar
 from touchline.simulate.markets import simulate_market
 from touchline.simulate.product import Product
 from touchline.simulate.search_ads import search_ads

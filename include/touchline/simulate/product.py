@@ -9,7 +9,7 @@ import pandas as pd
 
 from touchline import clock
 from touchline.arrays import Flags, Floats, Ints
-from touchline.retention.calendar import Calendar
+from touchline.calendar import Calendar
 
 # Sessions by hour of the day, on working days and on days off.
 WORK_HOURS = np.array([2, 1, 1, 1, 1, 1, 3, 5, 7, 6, 6, 6, 8, 6, 5, 5, 5, 6, 7, 8, 10, 10, 7, 4])

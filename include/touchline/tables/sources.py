@@ -155,3 +155,15 @@ PATHS = Source(
         Column("total_null", Kind.NUMBER, "Journeys that did not.", low=0).optional(),
     ),
 )
+
+# Only `touchline budget` reads this.
+RETURNS = Source(
+    "returns",
+    "One row for each channel.",
+    (
+        CHANNEL,
+        Column("roi", Kind.NUMBER, "Value for each unit spent."),
+        Column("max_spend", Kind.NUMBER, "Its cap.", low=0, high=1e13),
+        Column("min_spend", Kind.NUMBER, "Its floor.", low=0, high=1e13).optional(),
+    ),
+)

@@ -19,10 +19,10 @@ from touchline.ingest import click_logs, inbox
 from touchline.pipelines import given
 from touchline.pipelines.ctr import fitting
 from touchline.pipelines.ctr.version import MEMORY, SIDE_TABLES, Version, write_card
-from touchline.pipelines.options import present
+from touchline.pipelines.options import lone_layout, present
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.registry import Registry
-from touchline.settings import Ctr, Layout, Role, Settings
+from touchline.settings import Ctr, Role
 from touchline.tables.ads import AD_LOGS, CANDIDATES
 from touchline.tables.schema import column_name
 from touchline.workspace import SETTINGS_FILE
@@ -72,7 +72,7 @@ def train_ctr(
         raise InputError(f"{folder} is a file. Name a folder for the model.")
     settings = Ctr.parse(present(roles=roles, seed=seed), "the options")
     options = present(columns=columns, timezone=timezone, date_format=date_format, decimal=decimal)
-    layout = _layout(options | present(encoding=encoding, max_bad_share=max_bad_share))
+    layout = lone_layout(options | present(encoding=encoding, max_bad_share=max_bad_share))
     with sql.connect(MEMORY) as db:
         parts, sides = _parts(db, log, "test")
         rows = given.read_all(db, parts, AD_LOGS, layout, (), located=True).rows
@@ -126,7 +126,7 @@ def predict_ctr(
     mapped = card.layout.get("columns", {})
     options |= {"columns": mapped | dict(columns or {}), "timezone": card.settings["timezone"]}
     # No row may go missing, for results are matched to rows by their order.
-    layout = _layout(card.layout | options | {"max_bad_share": 0})
+    layout = lone_layout(card.layout | options | {"max_bad_share": 0})
     with sql.connect(MEMORY) as db:
         parts, sides = _parts(db, log, "training")
         scored = []
@@ -144,10 +144,6 @@ def predict_ctr(
     return frame.set_axis(log.index) if isinstance(log, pd.DataFrame) else frame
 
 
-def _layout(options: dict[str, Any]) -> Layout:
-    return Settings().completed(Layout.parse(options, "the options"))
-
-
 def _parts(db: sql.Connection, log: Any, unwanted: str) -> tuple[list[Any], dict[str, Any]]:
     """The log's files or frames, and the side tables that lie beside them.
 
@@ -162,7 +158,7 @@ def _parts(db: sql.Connection, log: Any, unwanted: str) -> tuple[list[Any], dict
         if click_logs.stem(path) in click_logs.COMPANIONS and inbox.InboxFile.at(path, "").readable
     )
     sides = {
-        name: given.read_all(db, own, source, _layout({}), ()).rows
+        name: given.read_all(db, own, source, lone_layout({}), ()).rows
         for name, source in SIDE_TABLES.items()
         if (
             own := [

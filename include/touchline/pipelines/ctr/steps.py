@@ -164,6 +164,30 @@ def promote(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     return plan
 
 
+def weekly_clicks(lake: Lake, plan: Plan) -> dict[str, float]:
+    """What the champion of the time expects in a week like the last four, by `channel`."""
+    registry = Registry.of(lake, NAME)
+    if not (known := [name for name in registry.champions if day_of(name) <= plan.day]):
+        return {}
+    champion, zone = Version(registry.path(known[-1])), plan.settings.timezone
+    with _log(lake, plan) as log:
+        log = log.where(sql.during("timestamp", plan.day - 27 * clock.DAY, plan.day, zone))
+        if "channel" not in log.own_names:
+            return {}
+        days = f"count(DISTINCT {sql.local_day('timestamp', zone)})"
+        weeks, shown = sql.row(
+            log.db, f"SELECT {days} / 7, sum(coalesce(impression, 1)) FROM {log.rows}"
+        )
+        chance, outcomes = champion.predictions(some := _thinned(log))
+        channel = sql.frame(log.db, f"SELECT channel FROM {some.rows} ORDER BY file, line")[
+            "channel"
+        ]
+    if not shown:
+        return {}
+    clicks = pd.Series(chance * outcomes.impressions * shown / outcomes.impressions.sum() / weeks)
+    return {str(name): total for name, total in clicks.groupby(channel).sum().items()}
+
+
 @contextmanager
 def _log(lake: Lake, plan: Plan) -> Iterator[ClickLog]:
     with sql.connect(MEMORY) as db:

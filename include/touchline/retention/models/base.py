@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from touchline.arrays import Flags, Ints
-from touchline.retention.calendar import Calendar
+from touchline.calendar import Calendar
 from touchline.retention.cohorts import Cohorts
 from touchline.retention.spread import Forecast
 from touchline.retention.state import HISTORY_DAYS

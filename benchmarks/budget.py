@@ -1,0 +1,206 @@
+"""How much the weekly plan and bids gain where the truth is known, and how fast they are made.
+
+python -m benchmarks.budget [plans | auction | hillstrom | speed]
+"""
+
+import logging
+import sys
+import tempfile
+import time
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.click_logs import DATA
+from benchmarks.markets import START, Auction, Spending
+from benchmarks.products import workspace_of
+from benchmarks.retention import in_parallel
+from touchline import clock
+from touchline.bidding.uplift import FOLDS, Differences, Rows, Surprises
+from touchline.pipelines import weekly
+from touchline.pipelines.query import query
+
+SEEDS = range(1000, 1010)  # the methods were tuned on seeds under 100
+PLANS = [
+    ("curves", "incremental"),
+    ("linear", "incremental"),
+    ("linear", "last_touch"),
+    ("linear", "markov"),
+]
+
+
+def last_day(market):
+    return START.date() + (market.days - 1) * clock.DAY
+
+
+def one_market(seed, change=1.0):
+    logging.disable()
+    market, shares = Spending(seed=seed), {}
+    with tempfile.TemporaryDirectory() as folder:
+        settings = f"attribution.models = ['incremental']\nbudget.max_change = {change}"
+        workspace = workspace_of(Path(folder), market.logs(), settings)
+        for model in dict.fromkeys(model for _, model in PLANS):
+            weekly.run(weekly.overridden(workspace, model=model), last_day(market), ["budget"])
+            plan = query(workspace, f"FROM budget_plan WHERE model = '{model}'").to_pandas()
+            for method, rows in plan.groupby("method"):
+                shares[method, model] = market.share_of_best(
+                    rows.set_index("channel")["budget"], change
+                )
+    return pd.DataFrame([{" from ".join(plan): shares[plan] for plan in PLANS}])
+
+
+def plans(seeds=SEEDS):
+    shares = in_parallel(one_market, [(seed,) for seed in seeds])
+    print(shares.describe().loc[["mean", "min", "max"]].T.round(3).to_string())
+
+
+def one_auction(seed, held_out_share):
+    logging.disable()
+    market = Auction(seed=seed, held_out_share=held_out_share)
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = workspace_of(Path(folder), market.logs(), "")
+        weekly.run(workspace, last_day(market), ["bids"])
+        bids = query(workspace, "FROM lift_bids").to_pandas().set_index("user_id")
+    rows = [(held_out_share, kind, *market.outcome(bids[kind])) for kind in ("bid", "value_bid")]
+    return pd.DataFrame(rows, columns=["held_out", "bids", "caused", "by_last_touch"])
+
+
+def auction(seeds=SEEDS[:4]):
+    rows = in_parallel(one_auction, [(seed, share) for seed in seeds for share in (0, 0.3)])
+    print(rows.groupby(["held_out", "bids"]).mean().round().to_string())
+
+
+def our_uplift(features, categories, treated, visited, seed):
+    rows = Rows(
+        features, categories, np.random.default_rng(seed).integers(FOLDS, size=len(treated))
+    )
+    surprises = Surprises.randomised(rows, treated, np.ones(len(treated)), visited)
+    return Differences.of(rows, surprises.beyond(0, np.zeros(len(treated), int)))
+
+
+def one_split(seed):
+    """Either e-mail against none, with 30% of the customers held out."""
+    from lightgbm import LGBMClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import train_test_split
+    from sklift.metrics import qini_auc_score
+    from sklift.models import ClassTransformation, SoloModel, TwoModels
+
+    data = pd.read_csv(DATA / "hillstrom.csv")
+    treated, visited = (data["segment"] != "No E-Mail").to_numpy(), data["visit"].to_numpy(bool)
+    tags = data.drop(columns=["segment", "visit", "conversion", "spend"])
+    texts = [n for n, name in enumerate(tags) if tags[name].dtype.kind not in "if"]
+    codes = tags.apply(lambda c: c if c.dtype.kind in "if" else c.factorize()[0]).to_numpy(
+        "float32"
+    )
+    numbers = pd.get_dummies(tags).astype(float).pipe(lambda x: (x - x.mean()) / x.std()).to_numpy()
+    learn, test = train_test_split(np.arange(len(data)), test_size=0.3, random_state=seed)
+    scores = {
+        "Touchline": our_uplift(codes[learn], texts, treated[learn], visited[learn], seed)(
+            codes[test]
+        )
+    }
+    learners = {
+        "logistic": LogisticRegression,
+        "LightGBM": lambda: LGBMClassifier(num_leaves=8, learning_rate=0.05, verbose=-1, n_jobs=1),
+    }
+    for name, learner in learners.items():
+        peers = {
+            "SoloModel": SoloModel(learner()),
+            "SoloModel with interactions": SoloModel(learner(), "treatment_interaction"),
+            "TwoModels": TwoModels(learner(), learner()),
+            "TwoModels, ddr_control": TwoModels(learner(), learner(), "ddr_control"),
+            "ClassTransformation": ClassTransformation(learner()),
+        }
+        for peer, model in peers.items():
+            model.fit(numbers[learn], visited[learn] * 1, treated[learn] * 1)
+            scores[f"{peer}, {name}"] = model.predict(numbers[test])
+    truth = {"y_true": visited[test] * 1, "treatment": treated[test] * 1}
+    return pd.DataFrame(
+        [{name: qini_auc_score(uplift=own, **truth) for name, own in scores.items()}]
+    )
+
+
+def hillstrom(seeds=range(1000, 1030)):
+    qinis = in_parallel(one_split, [(seed,) for seed in seeds])
+    behind = qinis.rsub(qinis["Touchline"], axis=0)
+    figures = {"qini": qinis.mean(), "behind": behind.mean(), "standard_error": behind.sem()}
+    print(pd.DataFrame(figures).sort_values("qini", ascending=False).round(4).to_string())
+
+
+def _timed(owner, name, spent):
+    """From now on, keep the time that a function takes, and its last arguments."""
+    function = getattr(owner, name)
+
+    def timed(*arguments):
+        began = time.perf_counter()
+        result = function(*arguments)
+        spent[name] = spent.get(name, (0,))[0] + time.perf_counter() - began, arguments, result
+        return result
+
+    setattr(owner, name, timed)
+
+
+def wide_logs(users, channels, touches, days):
+    """Each touch has some chance of bringing a conversion."""
+    random = np.random.default_rng(SEEDS[0])
+    spend = random.lognormal(3, 0.3, (channels, days)) * random.lognormal(0, 0.7, (channels, 1))
+    cell = random.choice(spend.size, touches, p=spend.ravel() ** 0.7 / (spend**0.7).sum())
+    names, user = (
+        np.array([f"channel {n}" for n in range(channels)]),
+        random.integers(users, size=touches),
+    )
+    when = START + pd.to_timedelta(cell % days + random.random(touches), "D").round("s")
+    shown = pd.DataFrame({"user_id": user, "timestamp": when, "channel": names[cell // days]})
+    orders = shown[random.random(touches) < 0.01 * (1 + user % 3)].drop(columns="channel")
+    orders["timestamp"] += pd.to_timedelta(random.exponential(1, len(orders)), "D").round("s")
+    dates = np.tile(pd.date_range(START.date(), periods=days).date, channels)
+    return {
+        "touchpoints": shown,
+        "conversions": orders.assign(value=50),
+        "spend": pd.DataFrame(
+            {"date": dates, "channel": names.repeat(days), "cost": spend.ravel()}
+        ),
+        "user_tags": pd.DataFrame({"user_id": range(users), "tier": np.arange(users) % 3}),
+    }
+
+
+def speed():
+    from touchline import boosting
+    from touchline.pipelines.budget import bids, planning
+
+    logging.disable()
+    spent = {}
+    _timed(planning, "planned", spent)
+    _timed(boosting, "train", spent)
+    bids._bids = (lambda every: lambda *arguments: list(every(*arguments)))(bids._bids)
+    _timed(bids, "_bids", spent)
+    for part, shape, day in (
+        ("budget", (500_000, 500, 2_000_000, 91), date(2026, 4, 1)),
+        ("bids", (1_050_000, 12, 4_500_000, 42), date(2026, 2, 11)),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            workspace, began = (
+                workspace_of(Path(folder), wide_logs(*shape), ""),
+                time.perf_counter(),
+            )
+            weekly.run(workspace, day, [part])
+            print(f"run weekly --part {part}, with ingest: {time.perf_counter() - began:.1f} s")
+    print(f"the plans of 500 channels, from their credit: {spent['planned'][0]:.2f} s")
+
+    # One fold's trees stand for a bare model. Ours scores five, and the chance as well.
+    rows, booster = sum(map(len, spent["_bids"][2])), spent["train"][2]
+    features = np.resize(spent["train"][1][2]["data"], (1_000_000, booster.num_feature()))
+    began = time.perf_counter()
+    booster.predict(features, num_threads=2)
+    bare = (time.perf_counter() - began) * rows / len(features)
+    print(f"{rows:,} bids: {spent['_bids'][0]:.1f} s")
+    print(f"LightGBM's prediction of as many, with {booster.num_trees()} trees: {bare:.1f} s")
+
+
+if __name__ == "__main__":
+    for part in (plans, auction, hillstrom, speed):
+        if sys.argv[1:] in ([], [part.__name__]):
+            part()

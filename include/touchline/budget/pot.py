@@ -1,0 +1,84 @@
+"""One total, and the channels that share it: a campaign's with a total of its own, or the rest."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from touchline.arrays import Flags, Floats, Ints
+from touchline.budget import solve
+from touchline.budget.curves import Curves
+from touchline.budget.limits import Limits
+from touchline.errors import InputError
+from touchline.settings import Budget
+
+Method = Literal["linear", "curves"]
+METHODS: tuple[Method, ...] = ("curves", "linear")
+FRONTIER_POINTS = 21
+
+
+@dataclass(frozen=True)
+class Pot:
+    campaign: str  # empty for the rest
+    method: Method
+    current: Ints
+    curves: Curves
+    held: Flags
+    limits: Limits
+    for_conversions: bool  # and not for their value
+
+    def shared(self, total: int) -> Ints:
+        curves, low, high = self.curves, self.limits.low, self.limits.high
+        level = curves.conversions if self.for_conversions else curves.value
+        if self.method == "linear":
+            return solve.linear(level / curves.reference, low, high, total)
+        return solve.equalised(level, 100 * curves.reference, curves.elasticity, low, high, total)
+
+    def growth(self, budget: Ints) -> Floats:
+        """What each earns against its reference, as the method sees it."""
+        straight = np.ones(len(budget)) if self.method == "linear" else None
+        return self.curves.growth(budget / 100, straight)
+
+    def cautious(self, narrow: Limits, total: int | None) -> Self:
+        """Assumed curves move less, unless the total needs them to move more."""
+        limits = self.limits.narrowed(narrow, self.curves.assumed, "assumed curve")
+        fits = total is None or limits.low.sum() <= total <= limits.high.sum()
+        return replace(self, limits=limits) if fits and self.method == "curves" else self
+
+    def frontier(self, most: int | None = None) -> list[Ints]:
+        top = self.limits.high.sum() if most is None else min(self.limits.high.sum(), most)
+        totals = np.unique(
+            np.linspace(self.limits.low.sum(), top, FRONTIER_POINTS).astype(np.int64)
+        )
+        return [self.shared(total) for total in totals.tolist()]
+
+    def on_target(self, rules: Budget, most: int | None) -> Ints:
+        """The largest plan that meets the target on average, over the channels that are tracked."""
+        assert rules.target
+        is_roi = rules.scenario == "target_roi"
+        level, wanted = (
+            (self.curves.value, rules.target)
+            if is_roi
+            else (self.curves.conversions, 1 / rules.target)
+        )
+
+        def earning(budget: Ints) -> float:
+            return float(level @ self.growth(budget) / max(budget[~self.held].sum() / 100, 0.01))
+
+        plans = self.frontier(most)
+        if not (meeting := [n for n, plan in enumerate(plans) if earning(plan) >= wanted]):
+            best = max(map(earning, plans))
+            found = (
+                f"ROI is {best:,.2f}"
+                if is_roi
+                else f"cost per acquisition is {1 / max(best, 1e-12):,.2f}"
+            )
+            raise InputError(
+                f"No plan meets the target of {rules.target:g}: within the limits, the best "
+                f"{found}. Ease the target, or raise max_change."
+            )
+        plan, over = plans[meeting[-1]], plans[min(meeting[-1] + 1, len(plans) - 1)].sum()
+        while over - plan.sum() > max(over // 100_000, 1):
+            tried = self.shared(middle := (plan.sum() + over) // 2)
+            plan, over = (tried, over) if earning(tried) >= wanted else (plan, middle)
+        return plan
