@@ -7,6 +7,7 @@ import logging
 import sys
 import tempfile
 import time
+import warnings
 from datetime import date
 from pathlib import Path
 
@@ -19,41 +20,37 @@ from benchmarks.products import workspace_of
 from benchmarks.retention import in_parallel
 from touchline import clock
 from touchline.bidding.uplift import FOLDS, Differences, Rows, Surprises
+from touchline.budget.pot import METHODS
 from touchline.pipelines import weekly
+from touchline.pipelines.budget import reading
 from touchline.pipelines.query import query
 
 SEEDS = range(1000, 1010)  # the methods were tuned on seeds under 100
-PLANS = [
-    ("curves", "incremental"),
-    ("linear", "incremental"),
-    ("linear", "last_touch"),
-    ("linear", "markov"),
-]
+RUNS = [("incremental", 0.3), ("incremental", 1), ("last_touch", 1), ("markov", 1)]
 
 
 def last_day(market):
     return START.date() + (market.days - 1) * clock.DAY
 
 
-def one_market(seed, change=1.0):
+def one_market(seed):
     logging.disable()
-    market, shares = Spending(seed=seed), {}
+    market, shares = Spending(seed=seed), []
     with tempfile.TemporaryDirectory() as folder:
-        settings = f"attribution.models = ['incremental']\nbudget.max_change = {change}"
-        workspace = workspace_of(Path(folder), market.logs(), settings)
-        for model in dict.fromkeys(model for _, model in PLANS):
-            weekly.run(weekly.overridden(workspace, model=model), last_day(market), ["budget"])
-            plan = query(workspace, f"FROM budget_plan WHERE model = '{model}'").to_pandas()
-            for method, rows in plan.groupby("method"):
-                shares[method, model] = market.share_of_best(
-                    rows.set_index("channel")["budget"], change
-                )
-    return pd.DataFrame([{" from ".join(plan): shares[plan] for plan in PLANS}])
+        workspace = workspace_of(Path(folder), market.logs(), "attribution.models = ['last_touch']")
+        for model, change in RUNS:
+            chosen = weekly.overridden(workspace, model=model, max_change=change)
+            weekly.run(chosen, last_day(market), ["budget"])
+            for method in METHODS:
+                plan = reading.latest(workspace, method=method).to_pandas().set_index("channel")
+                shares.append((change, method, model, market.share_of_best(plan["budget"], change)))
+    return pd.DataFrame(shares, columns=["max_change", "method", "model", "share"])
 
 
-def plans(seeds=SEEDS):
+def plans(seeds=SEEDS[:8]):
     shares = in_parallel(one_market, [(seed,) for seed in seeds])
-    print(shares.describe().loc[["mean", "min", "max"]].T.round(3).to_string())
+    by_plan = shares.groupby(["max_change", "method", "model"])["share"]
+    print(by_plan.agg(["mean", "median", "min"]).round(3).to_string())
 
 
 def one_auction(seed, held_out_share):
@@ -88,6 +85,7 @@ def one_split(seed):
     from sklift.metrics import qini_auc_score
     from sklift.models import ClassTransformation, SoloModel, TwoModels
 
+    warnings.simplefilter("ignore", FutureWarning)
     data = pd.read_csv(DATA / "hillstrom.csv")
     treated, visited = (data["segment"] != "No E-Mail").to_numpy(), data["visit"].to_numpy(bool)
     tags = data.drop(columns=["segment", "visit", "conversion", "spend"])

@@ -125,7 +125,7 @@ def public(folder):
 
 
 def written(folder, rows):
-    ads = search_ads(rows + 200_000, SEED)
+    ads = search_ads(rows + min(rows, 10**6), SEED)
     ads.write(folder)
     for name, part in {"training": ads.log[:rows], "test": ads.log.iloc[rows:, 2:]}.items():
         part.to_csv(folder / f"{name}.txt", sep="\t", header=False, index=False)

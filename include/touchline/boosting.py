@@ -26,15 +26,37 @@ def train(
     settings: dict[str, Any], trees: int, rows: dict[str, Any], check: dict[str, Any] | None = None
 ) -> Any:
     """`rows` are a Dataset's arguments. With `check`, it stops once those rows no longer gain."""
+    return _trained(settings, trees, rows, check, PATIENCE)[0]
+
+
+def learning_curve(
+    settings: dict[str, Any], trees: int, rows: dict[str, Any], check: dict[str, Any], patience: int
+) -> Floats:
+    """The loss on `check` after each tree."""
+    [[losses]] = (
+        own.values() for own in _trained(settings, trees, rows, check, patience)[1].values()
+    )
+    return np.array(losses)
+
+
+def _trained(
+    settings: dict[str, Any], trees: int, rows: Any, check: Any, patience: int
+) -> tuple[Any, dict[str, dict[str, list[Any]]]]:
     import lightgbm  # takes over a second
 
-    return lightgbm.train(
+    losses: dict[str, dict[str, list[Any]]] = {}
+    watching: Any = [
+        lightgbm.early_stopping(patience, verbose=False),
+        lightgbm.record_evaluation(losses),
+    ]
+    booster = lightgbm.train(
         QUIET_AND_REPEATABLE | {"num_threads": 1} | settings,
         lightgbm.Dataset(**rows),
         trees,
         valid_sets=[lightgbm.Dataset(**check)] if check else None,
-        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)] if check else None,
+        callbacks=watching if check else None,
     )
+    return booster, losses
 
 
 class Forest(Saved):

@@ -103,14 +103,11 @@ def test_both_solvers_equal_brute_force(channels, spare):
         [own for own in product(*map(range, low, low + room + 1)) if sum(own) <= total]
     )
     assert level @ solve.linear(level * 1.0, low, low + room, total) == (every @ level).max()
-    fine = solve.equalised(
-        level.clip(0) * 1.0,
-        np.full(len(low), 1000.0),
-        power,
+    fine = solve.Equaliser(
+        lambda cents: level.clip(0) * power * (cents / 1000) ** (power - 1),
         1000 * low,
         1000 * (low + room),
-        1000 * total,
-    )
+    ).shared(1000 * total)
     assert level.clip(0) @ (fine / 1000) ** power >= (every**power @ level.clip(0)).max() - 1e-3
 
 

@@ -1,4 +1,7 @@
-"""Diminishing returns: what a channel earns in a week is level x (spend / reference)^elasticity."""
+"""Diminishing returns: what a channel earns in a week, for any spend.
+
+Its elasticity, the slope of log value in log spend, falls in a straight line as log spend rises.
+"""
 
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -10,9 +13,11 @@ from touchline.budget import elasticity, gaps
 from touchline.budget.record import Record
 from touchline.calendar import Calendar
 
-# Assumed elasticities and their deviations: of touches in spend, and of credit in touches.
-REACH, RESPONSE = (0.7, 0.2), (0.9, 0.12)
-FLATTEST, STEEPEST = 0.1, 0.95
+# What is assumed of the touches' elasticity and of its bend; and of what it adds to both that
+# each touch does less when there are more.
+REACH, REACH_DOUBT = np.array([0.7, -0.15]), np.array([0.2, 0.15])
+DULLING, DULLING_DOUBT = np.array([-0.07, -0.04]), np.array([0.1, 0.05])
+FLATTEST, STEEPEST = 0.03, 0.95
 LEAST_VARIATION = 0.08  # in log spend; less is the noise of a steady budget
 LEARNED_SHARE = 0.75  # of the assumed deviation, under which a curve counts as fitted
 PRIOR_CONVERSIONS = 10  # by which a channel's value for a conversion leans to everyone's
@@ -24,6 +29,7 @@ class Curves:
     conversions: Floats  # at that spend
     value: Floats
     elasticity: Floats
+    bend: Floats  # under 0
     reach_elasticity: Floats
     doubt: Floats  # the deviation of the elasticity
     level_doubt: Floats  # and of the level, as a share of it
@@ -32,13 +38,19 @@ class Curves:
     def take(self, rows: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def growth(self, spend: Floats, elasticity: Floats | None = None) -> Floats:
-        return (spend / self.reference) ** (self.elasticity if elasticity is None else elasticity)
+    def growth(self, spend: Floats, error: Floats | float = 0) -> Floats:
+        """What each earns against its reference. `error` is added to the elasticity there."""
+        start = (self.elasticity + error).clip(FLATTEST, STEEPEST)
+        size = np.log(np.maximum(spend / self.reference, 1e-300))
+        bent = size.clip((STEEPEST - start) / self.bend, (FLATTEST - start) / self.bend)
+        rise = (start + self.bend * bent / 2) * bent + (start + self.bend * bent) * (size - bent)
+        return np.exp(rise) * (spend > 0)
 
-    def marginal_roi(self, spend: Floats) -> Floats:
-        return (
-            self.elasticity * self.value * self.growth(spend) / np.where(spend > 0, spend, np.nan)
-        )
+    def slope(self, spend: Floats) -> Floats:
+        """Of `growth`, for one more unit of money."""
+        spend = np.where(spend > 0, spend, np.nan)
+        local = self.elasticity + self.bend * np.log(spend / self.reference)
+        return local.clip(FLATTEST, STEEPEST) * self.growth(spend) / spend
 
     @classmethod
     def of(cls, record: Record, calendar: Calendar) -> Self:
@@ -53,17 +65,17 @@ class Curves:
         steady = logs.std(axis=1).filled(0) < LEAST_VARIATION
         shown = np.where(steady[:, None] & spent, 1, spend)
 
-        demand, ones = elasticity.demand_precision(record.days, calendar), np.ones(rows)
+        demand, ones = elasticity.demand_precision(record.days, calendar), np.ones((rows, 1))
         reach = elasticity.fit(
-            record.touches, spent * 1.0, shown, REACH[0] * ones, REACH[1] * ones, demand
+            record.touches, spent * 1.0, shown, REACH * ones, REACH_DOUBT * ones, demand
         )
-        prior_doubt = np.hypot(RESPONSE[1] * reach.mean, RESPONSE[0] * reach.deviation)
+        prior_doubt = np.hypot(DULLING_DOUBT, reach.deviation)
         credit = elasticity.fit(
             np.vstack([earned.amounts[0], np.nan_to_num(earned.unearned)]),
             np.vstack([earned.matured * spent, ~np.isnan(earned.unearned)]),
             np.vstack([shown, np.ones(len(record.days))]),
-            np.append(RESPONSE[0] * reach.mean, 0),
-            np.append(prior_doubt, 1),
+            np.vstack([reach.mean + DULLING, REACH]),
+            np.vstack([prior_doubt, REACH_DOUBT]),
             demand,
         )
 
@@ -71,6 +83,10 @@ class Curves:
             """Lately; or for a channel that is paused, when it last ran."""
             ever = 7 * (values * spent).sum(axis=1) / np.maximum(spent.sum(axis=1), 1)
             return np.where(record.weekly(spend) > 0, record.weekly(values), ever)
+
+        def usual_slope(found: elasticity.Elasticities) -> Floats:
+            weight = found.expected[:rows] + 1e-12
+            return usual_week(weight * found.local[:rows]) / usual_week(weight).clip(1e-15)
 
         conversions, value = (earned.amounts * spent).sum(axis=2)
         usual_worth = value.sum() / max(conversions.sum(), 1e-9)
@@ -84,9 +100,10 @@ class Curves:
             reference=np.maximum(usual_week(spend), 1e-9),
             conversions=level,
             value=level * worth.clip(0),
-            elasticity=credit.mean[:rows].clip(FLATTEST, STEEPEST),
-            reach_elasticity=reach.mean.clip(FLATTEST, 1),
-            doubt=credit.deviation[:rows],
+            elasticity=usual_slope(credit).clip(FLATTEST, STEEPEST),
+            bend=credit.mean[:rows, 1].clip(max=-1e-6),
+            reach_elasticity=usual_slope(reach).clip(FLATTEST, 1),
+            doubt=credit.deviation[:rows, 0],
             level_doubt=draws.std(axis=1, ddof=1) / np.maximum(np.abs(draws.mean(axis=1)), 1e-9),
-            assumed=steady | (reach.deviation > LEARNED_SHARE * REACH[1]),
+            assumed=steady | (reach.deviation[:, 0] > LEARNED_SHARE * REACH_DOUBT[0]),
         )

@@ -1,6 +1,6 @@
 """How a count follows spend, in many channels at once, apart from what moves them all.
 
-    log E[count] = the channel's level + elasticity x log spend + its own trend + the day's demand
+    log E[count] = the channel's level + a parabola in log spend + its own trend + the day's demand
 
 Spend often follows demand, which would pass for an effect of spend. Demand is therefore a term for
 each day, shared by every channel and by the conversions that no ad earned.
@@ -23,8 +23,9 @@ STEPS = 12
 
 
 class Elasticities(NamedTuple):
-    mean: Floats
+    mean: Floats  # [channel, the slope at its usual spend or how that changes with log spend]
     deviation: Floats
+    local: Floats  # [channel, day]: the slope at that day's spend
     expected: Floats  # [channel, day]: the count at that day's spend, once all of it is in
 
 
@@ -45,15 +46,20 @@ def demand_precision(days: Sequence[date], calendar: Calendar) -> Floats:
 def fit(
     counts: Floats, seen: Floats, spend: Floats, prior: Floats, deviation: Floats, demand: Floats
 ) -> Elasticities:
-    """The first three are [channel, day]; `seen` is the share of each count that was observed."""
+    """The first three are [channel, day]; `seen` is the share of each count that was observed.
+
+    `prior` and its `deviation` are as `Elasticities.mean`.
+    """
     seen, days = seen * (spend > 0), np.linspace(-0.5, 0.5, counts.shape[1])
     counts, watched = counts * (seen > 0), np.maximum(seen.sum(axis=1), 1e-9)
     size = np.log(np.where(spend > 0, spend, 1))
     size -= ((size * seen).sum(axis=1) / watched)[:, None]
-    terms = np.stack(np.broadcast_arrays(1.0, size, days), axis=-1)  # [channel, day, term]
+    terms = np.stack(
+        np.broadcast_arrays(1.0, size, size**2 / 2, days), axis=-1
+    )  # [channel, day, term]
     level = np.log((counts.sum(axis=1) + 1e-9) / watched)
-    usual = np.column_stack([level, prior, 0 * prior])
-    precision = np.column_stack([0 * prior + 0.01, deviation**-2, 0 * prior + OWN_TREND**-2])
+    usual = np.column_stack([level, prior, 0 * level])
+    precision = np.column_stack([0 * level + 0.01, deviation**-2, 0 * level + OWN_TREND**-2])
     own, shared, dispersion = usual.copy(), np.zeros(len(days)), np.ones((len(counts), 1))
 
     def expected() -> Floats:
@@ -67,8 +73,8 @@ def fit(
             dispersion = ((strays + 10) / (usual_strays + 7)).clip(0.5)[:, None]
         trust = 1 / (dispersion + OWN_NOISE**2 * mean)
         surprise, crossed = trust * (counts - mean), (trust * mean)[..., None] * terms
-        # Newton's step, with each channel's three terms eliminated first.
-        inverse = np.linalg.inv(crossed.mT @ terms + precision[..., None] * np.eye(3))
+        # Newton's step, with each channel's own terms eliminated first.
+        inverse = np.linalg.inv(crossed.mT @ terms + precision[..., None] * np.eye(4))
         slope = np.einsum("cd,cdt->ct", surprise, terms) - precision * (own - usual)
         carried = crossed @ inverse
         bend = (
@@ -82,5 +88,6 @@ def fit(
         )
         own += (np.einsum("cst,ct->cs", inverse, slope) - move @ carried).clip(-1, 1)
         shared += move.clip(-1, 1)
-    variance = inverse[:, 1, 1] + ((carried[..., 1] @ doubt) * carried[..., 1]).sum(axis=1)
-    return Elasticities(own[:, 1], np.sqrt(variance), expected() * (spend > 0))
+    variance = np.einsum("ctt->ct", inverse) + ((doubt @ carried) * carried).sum(axis=1)
+    local = own[:, [1]] + own[:, [2]] * size
+    return Elasticities(own[:, 1:3], np.sqrt(variance[:, 1:3]), local, expected() * (spend > 0))

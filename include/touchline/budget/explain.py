@@ -13,6 +13,7 @@ from touchline.budget.limits import money
 from touchline.budget.planner import Decision
 
 DRAWS = 1000
+CURVE_POINTS = 17
 BOUNDS = [0.05, 0.95]
 NOTICEABLE = 0.01  # of a channel's current spend
 
@@ -83,36 +84,46 @@ class Explained:
             }
         ).assign(campaign=self._key["campaign"])
 
+    def points(self) -> pd.DataFrame:
+        """Each curve, from no spend to beyond both the current one and the budget."""
+        pot = self.decision.pot
+        top = np.max([2 * pot.current, 1.25 * self.decision.budget], axis=0) / 100
+        spend = np.linspace(0, 1, CURVE_POINTS)[:, None] ** 1.5 * top
+        growth, kept = pot.curves.growth(spend), np.tile(~pot.held & (top > 0), CURVE_POINTS)
+        figures = {
+            "spend": spend,
+            "expected_value": pot.curves.value * growth,
+            "expected_conversions": pot.curves.conversions * growth,
+        }
+        rows = pd.DataFrame({name: own.ravel() for name, own in figures.items()})
+        channel = np.tile(pot.limits.channels, CURVE_POINTS)
+        return rows.assign(channel=channel, campaign=self._key["campaign"])[kept]
+
     @property
     def _key(self) -> dict[str, Any]:
         return {"method": self.decision.pot.method, "campaign": self.decision.pot.campaign or None}
 
     @property
-    def _level(self) -> Floats:
-        pot = self.decision.pot
-        return pot.curves.conversions if pot.for_conversions else pot.curves.value
-
-    @property
     def _gain(self) -> Floats:
         pot = self.decision.pot
-        return self._level * (pot.growth(self.decision.budget) - pot.growth(pot.current))
+        return pot.level * (pot.growth(self.decision.budget) - pot.growth(pot.current))
 
     @cached_property
     def _gains(self) -> Floats:
         """[draw, channel]"""
         pot, curves = self.decision.pot, self.decision.pot.curves
-        level, bend = np.random.default_rng(self.seed).normal(size=(2, DRAWS, len(pot.current)))
-        power = (curves.elasticity + curves.doubt * bend).clip(0.01, 1)
-        power = np.ones_like(power) if pot.method == "linear" else power
-        new, old = (curves.growth(own / 100, power) for own in (self.decision.budget, pot.current))
-        return self._level * (1 + curves.level_doubt * level).clip(0) * (new - old)
+        level, tilt = np.random.default_rng(self.seed).normal(size=(2, DRAWS, len(pot.current)))
+        new, old = (
+            pot.growth(own, curves.doubt * tilt) for own in (self.decision.budget, pot.current)
+        )
+        return pot.level * (1 + curves.level_doubt * level).clip(0) * (new - old)
 
     @property
     def _marginal_roi(self) -> Floats:
         curves = self.decision.pot.curves
         if self.decision.pot.method == "linear":
             return curves.value / curves.reference
-        return curves.marginal_roi(self.decision.budget / 100)
+        return curves.value * curves.slope(self.decision.budget / 100)
 
     def _direction(self, budget: Ints) -> Ints:
         current = self.decision.pot.current
@@ -120,7 +131,7 @@ class Explained:
 
     def _why_unspent(self, left: int) -> str:
         pot, has_room = self.decision.pot, self.decision.budget < self.decision.pot.limits.high
-        if (has_room & (self._level > 0)).any():
+        if (has_room & (pot.level > 0)).any():
             return f"{money(left)} is left unspent, for more would miss the target."
         idle = ", ".join(np.array(pot.limits.channels, object)[has_room][:5])
         others = f" The others show no return: {idle}." if idle else ""

@@ -1,6 +1,7 @@
 """One total, and the channels that share it: a campaign's with a total of its own, or the rest."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -27,17 +28,29 @@ class Pot:
     limits: Limits
     for_conversions: bool  # and not for their value
 
-    def shared(self, total: int) -> Ints:
-        curves, low, high = self.curves, self.limits.low, self.limits.high
-        level = curves.conversions if self.for_conversions else curves.value
-        if self.method == "linear":
-            return solve.linear(level / curves.reference, low, high, total)
-        return solve.equalised(level, 100 * curves.reference, curves.elasticity, low, high, total)
+    @property
+    def level(self) -> Floats:
+        """What it seeks, at each curve's reference."""
+        return self.curves.conversions if self.for_conversions else self.curves.value
 
-    def growth(self, budget: Ints) -> Floats:
+    def shared(self, total: int) -> Ints:
+        if self.method == "curves":
+            return self._equaliser.shared(total)
+        roi = self.level / self.curves.reference
+        return solve.linear(roi, self.limits.low, self.limits.high, total)
+
+    def growth(self, budget: Ints, error: Floats | float = 0) -> Floats:
         """What each earns against its reference, as the method sees it."""
-        straight = np.ones(len(budget)) if self.method == "linear" else None
-        return self.curves.growth(budget / 100, straight)
+        if self.method == "curves":
+            return self.curves.growth(budget / 100, error)
+        return budget / 100 / self.curves.reference
+
+    @cached_property
+    def _equaliser(self) -> solve.Equaliser:
+        def slope(cents: Floats) -> Floats:
+            return self.level * self.curves.slope(cents / 100)
+
+        return solve.Equaliser(slope, self.limits.low, self.limits.high)
 
     def cautious(self, narrow: Limits, total: int | None) -> Self:
         """Assumed curves move less, unless the total needs them to move more."""

@@ -1,8 +1,12 @@
 """Sharing out a total within bounds. Amounts are whole cents."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from touchline.arrays import Floats, Ints
+
+GRID = 129
 
 
 def cents(amounts: Floats | float) -> Ints:
@@ -23,25 +27,31 @@ def linear(roi: Floats, low: Ints, high: Ints, total: int) -> Ints:
     return _rounded(low + solution.x * unit, low, low + room, total)
 
 
-def equalised(
-    level: Floats, reference: Floats, elasticity: Floats, low: Ints, high: Ints, total: int
-) -> Ints:
-    """Maximise the sum of level x (budget / reference)^elasticity, by giving all one slope."""
-    works = level > 0
-    slope = np.log(np.where(works, level * elasticity / reference, 1))  # at the reference
-    high = np.where(works, high, low)
+class Equaliser:
+    """Maximises a sum of concave returns, by giving them all one slope."""
 
-    def budgets(log_slope: float) -> Floats:
-        growth = np.exp(((slope - log_slope) / (1 - elasticity)).clip(-200, 200))
-        return (reference * growth).clip(low, high)
+    def __init__(self, slope: Callable[[Floats], Floats], low: Ints, high: Ints) -> None:
+        """`slope` takes budgets, [any, channel]. A channel whose slope is 0 stays at its floor."""
+        self._sizes = np.linspace(*np.log([low.clip(0.1), high.clip(0.1)]), GRID)
+        slopes = slope(np.exp(self._sizes))
+        self._slopes = np.log(slopes.clip(1e-300))
+        self._low, self._high = low, np.where(slopes[0] > 0, high, low)
 
-    flattest, steepest = slope.min(initial=0) - 200, slope.max(initial=0) + 200
-    for _ in range(64):
-        middle = (flattest + steepest) / 2
-        flattest, steepest = (
-            (middle, steepest) if budgets(middle).sum() > total else (flattest, middle)
-        )
-    return _rounded(budgets(steepest), low, high, total)
+    def shared(self, total: int) -> Ints:
+        flattest, steepest = self._slopes.min(initial=0) - 1, self._slopes.max(initial=0) + 1
+        for _ in range(56):
+            middle = (flattest + steepest) / 2
+            too_much = self._budgets(middle).sum() > total
+            flattest, steepest = (middle, steepest) if too_much else (flattest, middle)
+        return _rounded(self._budgets(steepest), self._low, self._high, total)
+
+    def _budgets(self, slope: float) -> Floats:
+        """Both in logs, in which a curve is nearly straight from one grid point to the next."""
+        after = np.count_nonzero(self._slopes > slope, axis=0).clip(1, GRID - 1)
+        cells = np.stack([after - 1, after]), np.arange(len(after))
+        (steeper, flatter), (less, more) = self._slopes[cells], self._sizes[cells]
+        way = ((steeper - slope) / (steeper - flatter).clip(1e-300)).clip(0, 1)
+        return np.exp(less + way * (more - less)).clip(self._low, self._high)
 
 
 def _rounded(exact: Floats, low: Ints, high: Ints, total: int) -> Ints:

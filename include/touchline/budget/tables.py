@@ -23,7 +23,7 @@ def planned(
     seed: int,
 ) -> dict[Table, pd.DataFrame]:
     """`rivals` plan by other attribution models. `clicks` are each channel's in a current week."""
-    plans, summaries, frontiers = [], [], []
+    plans, summaries, frontiers, curves = [], [], [], []
     spent = pd.Series(planner.record.current).groupby(planner.record.keys["channel"]).sum()
     for method in METHODS:
         others = {name: _attempt(rival) for name, rival in rivals.items() if method == "curves"}
@@ -39,6 +39,7 @@ def planned(
             if method == "curves":
                 summaries[-1] |= next_test(decision, reach, tested)
                 frontiers.append(explained.frontier())
+                curves.append(explained.points())
     returns = pd.concat(
         [planner.cells.merged([]).returns().assign(campaign=None), planner.cells.returns()]
     )
@@ -46,6 +47,7 @@ def planned(
         weekly.BUDGET_PLAN: pd.concat(plans),
         weekly.BUDGET_SUMMARY: pd.DataFrame(summaries),
         weekly.BUDGET_FRONTIER: pd.concat(frontiers),
+        weekly.BUDGET_CURVES: pd.concat(curves),
         weekly.BUDGET_RETURNS: returns,
     }
 

@@ -1,5 +1,7 @@
 """All that turns encoded rows into features, as it was learned from a log."""
 
+from itertools import combinations
+
 import numpy as np
 import pyarrow as pa
 
@@ -12,6 +14,7 @@ from touchline.ctr.text import Language
 from touchline.saved import Saved
 
 UNIDENTIFIED = "flag:unidentified"
+MOST_IN_RATIOS = 6
 
 
 def texts_of(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
@@ -38,9 +41,13 @@ class Encoder(Saved):
         """The numbers and tokens that follow from no click, of `ranked` rows."""
         tokens, numbers = self.language.read(texts_of(rows))
         for name, scale in self.scales.items():
-            rank = rows[f"value {name}"].to_numpy().astype(np.float32)
+            rank = rows[f"rank {name}"].to_numpy().astype(np.float32)
             rank[np.isnan(rank)] = scale.blank
             numbers[f"{'place' if name in (POSITION, DEPTH, RELATIVE) else 'value'}:{name}"] = rank
+        skewed = [name for name, scale in self.scales.items() if scale.skewed][:MOST_IN_RATIOS]
+        logs = {name: np.log1p(rows[f"value {name}"].to_numpy().clip(0)) for name in skewed}
+        for a, b in combinations(skewed, 2):  # which no tree can form by itself
+            numbers[f"ratio:{a} to {b}"] = (logs[a] - logs[b]).astype(np.float32)
         if f"key {USER}" in rows.column_names:
             user = rows[f"key {USER}"].to_numpy()
             numbers[UNIDENTIFIED] = ((user == 0) | (user == MISSING)).astype(np.float32)

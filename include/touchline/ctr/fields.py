@@ -27,6 +27,7 @@ class Scale(Saved):
     values: Array
     ranks: Array
     distinct: int
+    skewed: bool  # as counts and ranks by frequency are, so that ratios mean something
     blank: float  # NaN only if the models met blanks while learning
 
     @classmethod
@@ -36,15 +37,19 @@ class Scale(Saved):
         known = known if len(known) else np.zeros(1)
         marks = np.unique(known[np.linspace(0, len(known) - 1, QUANTILES).astype(int)])
         ranks = (known.searchsorted(marks) + known.searchsorted(marks, "right")) / 2 / len(known)
-        return cls(values=marks, ranks=ranks, distinct=len(np.unique(known)), blank=blank)
+        distinct = len(np.unique(known))
+        skewed = bool(
+            distinct > min(BINS) and known[0] >= 0 and known.mean() > 2 * np.median(known)
+        )
+        return cls(values=marks, ranks=ranks, distinct=distinct, skewed=skewed, blank=blank)
 
 
 def ranked(rows: pa.Table, scales: Mapping[str, Scale]) -> pa.Table:
-    """With each value's quantile in its place."""
+    """With `rank NAME`, the quantile of each `value NAME`."""
     for name, scale in scales.items():
-        if (place := rows.schema.get_field_index(f"value {name}")) >= 0:
-            ranks = np.interp(rows[place].to_numpy(), scale.values, scale.ranks)
-            rows = rows.set_column(place, f"value {name}", [ranks])
+        if f"value {name}" in rows.column_names:
+            ranks = np.interp(rows[f"value {name}"].to_numpy(), scale.values, scale.ranks)
+            rows = rows.append_column(f"rank {name}", [ranks])
     return rows
 
 
@@ -76,7 +81,7 @@ class Field(Saved):
         """Of `ranked` rows."""
         keys = np.zeros(len(rows), np.uint64)
         for part in self.parts:
-            own = rows[part.source].to_numpy()
+            own = rows[f"rank {part.column}" if part.bins else part.source].to_numpy()
             if part.bins:
                 own = np.fmax(own * part.bins + 1, 0).astype(np.uint64)  # a blank is 0
             keys = (keys ^ keys >> np.uint64(29)) * ODD + own

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
+from operator import call
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from touchline.ctr.lessons import Lessons
 from touchline.ctr.models import BLENDERS, MODELS, AnyScorer
 from touchline.ctr.models.stack import Calibration, Stack
 from touchline.ctr.outcomes import Outcomes
+from touchline.ctr.split import SMALL_ROWS
 from touchline.saved import Array, Saved
 
 LEAST_SHARE = 0.05  # of the logistic blend's weight, for a model to be worth its cost
@@ -41,7 +43,9 @@ def train(name: str, lessons: Lessons) -> Trained:
         return scorer
 
     tuned = MODELS[name].model_copy().tuned(*examples(len(rounds) - 2))
-    *_, refitted = arrays.at_once(*(partial(fitted, turn) for turn in range(len(rounds))))
+    fits = [partial(fitted, turn) for turn in range(len(rounds))]
+    # Two large fits at once would double the memory, and other models keep the cores busy.
+    *_, refitted = arrays.at_once(*fits) if len(scores) <= SMALL_ROWS else map(call, fits)
     return Trained(scorer=refitted, scores=scores)
 
 

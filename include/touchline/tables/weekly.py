@@ -103,7 +103,7 @@ BUDGET_PLAN = _weekly(
     *GAIN,
     *_figures(
         marginal_roi="The value that one more unit of money would bring.",
-        elasticity="Value follows spend to this power.",
+        elasticity="At current spend, 1% more brings this many % more value.",
         expected_clicks="By the click model, where `ad_logs` has times and a `channel`.",
     ),
     *_amounts(floor="The least that it could get.", cap="The most."),
@@ -147,6 +147,15 @@ BUDGET_FRONTIER = _weekly(
     MODEL,
     LATER,
 )
+BUDGET_CURVES = _weekly(
+    "budget_curves",
+    "Points on each channel's response curve.",
+    CHANNEL,
+    POT,
+    *_amounts(spend="In a week.", expected_value="Of that.", expected_conversions="Likewise."),
+    MODEL,
+    LATER,
+)
 BUDGET_RETURNS = _weekly(
     "budget_returns",
     "The last four weeks' spend, against the credit of the touches made in them.",
@@ -166,7 +175,7 @@ BUDGET_RETURNS = _weekly(
     MODEL,
     LATER,
 )
-BUDGET_RESULTS = (BUDGET_PLAN, BUDGET_SUMMARY, BUDGET_FRONTIER, BUDGET_RETURNS)
+BUDGET_RESULTS = (BUDGET_PLAN, BUDGET_SUMMARY, BUDGET_FRONTIER, BUDGET_CURVES, BUDGET_RETURNS)
 
 LIFT_BIDS = _weekly(
     "lift_bids",

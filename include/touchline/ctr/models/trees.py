@@ -10,10 +10,12 @@ from touchline.boosting import MOST_CATEGORIES, Forest
 from touchline.ctr.features import Features
 from touchline.ctr.models.base import SCORES, UNLABELLED, Scorer, tuning_rows
 from touchline.ctr.outcomes import Outcomes
+from touchline.ctr.split import SMALL_ROWS
 
 # A higher CTR never lowers the score, or a tree could find a row's clicks in what was left out.
 RISING = ["pseudo_ctr"]
-MOST_TREES, TUNING_ROWS = 400, 250_000
+MOST_TREES, TUNING_ROWS, PATIENCE = 800, 250_000, 60
+TOLERANCE = 0.015  # of the whole gain
 GROUP_PAIRS, MOST_PAIRS = 10, 20_000
 
 
@@ -30,7 +32,9 @@ class Boosted(Scorer):
         learning, checking = (
             self._rows(features.take(r), outcomes.take(r)) for r in (learn, check)
         )
-        best = boosting.train(settings, MOST_TREES, learning, checking).best_iteration
+        losses = boosting.learning_curve(settings, MOST_TREES, learning, checking, PATIENCE)
+        # The curve's lowest point is mostly noise, and too few trees cost more than too many.
+        best = np.flatnonzero(losses <= losses.min() + TOLERANCE * (losses[0] - losses.min()))[-1]
         # More rows bear more trees.
         self.trees = int(np.clip(best * (len(features) / len(learn)) ** 0.4, 20, MOST_TREES))
         return self
@@ -46,7 +50,7 @@ class Boosted(Scorer):
 
     def _settings(self, features: Features, outcomes: Outcomes, seed: int) -> dict[str, Any]:
         rising = features.names(RISING)
-        self.numbers_ = [*rising, *features.names(UNLABELLED)]
+        self.numbers_ = [*rising, *features.names([*UNLABELLED, "ratio"])]
         self.categories_ = [
             name
             for name, own in features.categories.items()
@@ -55,8 +59,8 @@ class Boosted(Scorer):
         free = len(self.numbers_) + len(self.categories_) - len(rising)
         return {
             "objective": "cross_entropy",
-            "learning_rate": 0.07 if len(features) < 100_000 else 0.12,
-            "num_leaves": 16 if len(features) < 100_000 else 24,
+            "learning_rate": 0.04 if len(features) <= SMALL_ROWS else 0.12,
+            "num_leaves": 16 if len(features) <= SMALL_ROWS else 24,
             "min_data_in_leaf": 30,
             "lambda_l2": 3,
             "extra_trees": True,
