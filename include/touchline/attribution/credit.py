@@ -21,6 +21,7 @@ from touchline.tables.sources import BASELINE, UNATTRIBUTED
 log = logging.getLogger(__name__)
 
 MANY = 10
+PATH_STEPS = 5
 ROUNDING = 1e-10
 
 
@@ -78,6 +79,29 @@ class Claims:
     @cached_property
     def campaigns(self) -> list[str]:
         return [*self.rule.events.touches.campaigns, NO_CAMPAIGN]
+
+    def paths(self) -> pd.DataFrame:
+        """The conversions that follow a touch, by their last few channels."""
+        journeys, conversions = self.journeys, self.rule.events.conversions
+        lengths = journeys.total().astype(int)
+        kept = np.flatnonzero((lengths > 0) & ~conversions.refund[self.rows])
+        back = np.arange(PATH_STEPS, -1, -1)
+        steps = np.append(journeys.channel, np.int64(0)).take(
+            lengths.cumsum()[kept, None] - 1 - back, mode="clip"
+        )
+        steps = np.where(
+            back >= lengths[kept, None], -1, np.where(back == PATH_STEPS, len(self.channels), steps)
+        )
+        paths, which = np.unique(steps, axis=0, return_inverse=True)
+        names, value = [*self.channels, "..."], conversions.value[self.rows[kept]]
+        rows = pd.DataFrame(
+            {
+                "path": [" > ".join(names[c] for c in path if c >= 0) for path in paths.tolist()],
+                "conversions": arrays.totals(which, None, len(paths)),
+                "value": arrays.totals(which, value, len(paths)),
+            }
+        )
+        return rows.groupby("path", as_index=False).sum().assign(conversion_type=self.type_name)
 
     def credit(self, model: Model) -> "Credit":
         journeys = self.journeys

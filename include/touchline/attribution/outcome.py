@@ -126,6 +126,9 @@ def _one_thread() -> AbstractContextManager[object]:
 
 
 def gather(outcomes: Iterable[Outcome], table: Table, day: date | None = None) -> pa.Table:
-    frames = (outcome.table(table).assign(date=day) for outcome in outcomes)
-    parts = [table.conform(pa.table(frame)) for frame in frames if len(frame)]
+    if table is results.CONVERSION_PATHS:  # the same under every model
+        frames = [claims.paths() for claims in {o.claims.type: o.claims for o in outcomes}.values()]
+    else:
+        frames = [outcome.table(table) for outcome in outcomes]
+    parts = [table.conform(pa.table(frame.assign(date=day))) for frame in frames if len(frame)]
     return pa.concat_tables(parts or [table.schema.empty_table()])

@@ -32,7 +32,7 @@ class Equaliser:
 
     def __init__(self, slope: Callable[[Floats], Floats], low: Ints, high: Ints) -> None:
         """`slope` takes budgets, [any, channel]. A channel whose slope is 0 stays at its floor."""
-        self._sizes = np.linspace(*np.log([low.clip(0.1), high.clip(0.1)]), GRID)
+        self._sizes = np.linspace(np.log(low.clip(0.1)), np.log(high.clip(0.1)), GRID)
         slopes = slope(np.exp(self._sizes))
         self._slopes = np.log(slopes.clip(1e-300))
         self._low, self._high = low, np.where(slopes[0] > 0, high, low)

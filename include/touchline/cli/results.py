@@ -1,6 +1,7 @@
 """Commands that read the lake."""
 
 import logging
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -27,6 +28,19 @@ def status(form: Output = Format.TABLE, folder: Folder = None) -> None:
     from touchline.pipelines.status import status
 
     print_rows(status(open_workspace(folder)), form)
+
+
+@app.command()
+def report(
+    out: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="By default reports/report.html.")
+    ] = None,
+    folder: Folder = None,
+) -> None:
+    """Write the report as one HTML file, which opens offline."""
+    from touchline.report.site import write_file
+
+    logging.getLogger(__name__).info("The report is %s.", write_file(open_workspace(folder), out))
 
 
 @app.command()

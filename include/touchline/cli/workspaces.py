@@ -19,9 +19,10 @@ USERS, DAYS, DEMO_DAYS, HOURLY_DAYS = 20_000, 60, 14, 4
 
 @app.command()
 def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
-    """Simulate a workspace, run every job on its last days, and show the credit and verdicts."""
+    """Simulate a workspace, run every job on its last days, and write the report."""
     from touchline.pipelines import daily, hourly, verdicts, weekly
     from touchline.pipelines.period import period_credit
+    from touchline.report.site import write_file
     from touchline.simulate import exports
     from touchline.workspace import Workspace
 
@@ -42,7 +43,7 @@ def demo(folder: NewFolder = Path("demo"), form: Output = Format.TABLE) -> None:
     print_rows(
         summary.select(["model", "channel", "conversions", "low", "high", "value", "roi"]), form
     )
-    log.info("Next: `%s`, or `%s`.", workspace.command("status"), workspace.command("up"))
+    log.info("Open %s, or run `%s`.", write_file(workspace), workspace.command("up"))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """One version of a table: its Parquet files, and how SQL sees them."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -23,6 +24,16 @@ class Stored:
             return self
         folders = {f"{self.table.partition}={day}" for day in days}
         return replace(self, files=[f for f in self.files if f.rsplit("/", 2)[1] in folders])
+
+    @property
+    def days(self) -> list[date]:
+        """The partitions that have rows."""
+        folders = {file.rsplit("/", 2)[1] for file in self.files}
+        return sorted(date.fromisoformat(folder.partition("=")[2]) for folder in folders)
+
+    def newest(self, count: int) -> Self:
+        """Only the files written last, of a table that is only ever added to."""
+        return replace(self, files=sorted(self.files, key=os.path.getmtime)[-count:])
 
     def around(self, start: datetime, end: datetime) -> Self:
         """Only the partitions of a log that reach into the interval."""

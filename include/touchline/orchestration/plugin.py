@@ -9,6 +9,7 @@ from airflow.plugins_manager import AirflowPlugin
 
 from touchline import clock
 from touchline.orchestration import window
+from touchline.orchestration.report_app import report_app
 
 
 def data_day(dag_run: Any, dag: Any) -> str:
@@ -19,6 +20,8 @@ def data_day(dag_run: Any, dag: Any) -> str:
     zone = dag.timezone.name
     if "hour" in dag.params:
         return str(clock.cutoff_day(window.data_hours(dag_run, zone)[0], zone))
+    if "parts" in dag.params:
+        return str(window.last_day_before(dag_run, zone))
     return str(window.data_day(dag_run, zone))
 
 
@@ -40,5 +43,15 @@ class OneWriteAtATime:
 class TouchlinePlugin(AirflowPlugin):
     name = "touchline"
     macros = [data_day]
+    fastapi_apps = [{"app": report_app(), "url_prefix": "/touchline", "name": "Touchline"}]
+    external_views = [
+        {
+            "name": "Touchline",
+            "href": "touchline/",
+            "url_route": "touchline",
+            "destination": "nav",
+            "nav_top_level": True,
+        }
+    ]
     if conf.get("database", "sql_alchemy_conn").startswith("sqlite"):
         fastapi_root_middlewares = [{"middleware": OneWriteAtATime, "name": "touchline_sqlite"}]

@@ -11,8 +11,10 @@ from touchline.attribution.roi import RETURNS
 from touchline.errors import InputError
 from touchline.lake import Lake
 from touchline.pipelines.daily.ledger import Ledger
-from touchline.pipelines.query import query
+from touchline.tables.results import CHANNEL_CREDIT, CHANNEL_ROI, CREDIT_DRAWS
 from touchline.workspace import Workspace
+
+SUMMED = CHANNEL_CREDIT, CREDIT_DRAWS, CHANNEL_ROI
 
 
 def period_credit(workspace: Workspace, days: Sequence[date], models: Sequence[str]) -> pa.Table:
@@ -32,23 +34,32 @@ def period_credit(workspace: Workspace, days: Sequence[date], models: Sequence[s
         raise InputError(
             f"These days were made under different settings: see `{workspace.command('status')}`."
         )
-    chosen = f"date BETWEEN '{days[0]}' AND '{days[-1]}' AND model IN {sql.texts(models)}"
+    lake = Lake(workspace.lake)
+    with sql.connect() as db:
+        return summed_credit(db, *(lake.view(db, table, days) for table in SUMMED), models)
+
+
+def summed_credit(
+    db: sql.Connection, credit: str, draws: str, returns: str, models: Sequence[str]
+) -> pa.Table:
+    """Over all the rows of the SUMMED tables that are given."""
+    chosen = f"model IN {sql.texts(models)}"
     keys, sums = (
         "model, channel, conversion_type",
         "sum(conversions) AS conversions, sum(value) AS value",
     )
-    rows = query(
-        workspace,
+    rows = sql.arrow(
+        db,
         f"""
-        WITH draws AS (SELECT {keys}, draw, {sums} FROM credit_draws WHERE {chosen} GROUP BY ALL),
+        WITH draws AS (SELECT {keys}, draw, {sums} FROM {draws} WHERE {chosen} GROUP BY ALL),
         spreads AS (
             SELECT {keys}, stddev(conversions) AS spread, stddev(value) AS value_spread
             FROM draws GROUP BY ALL
         ),
-        costs AS (SELECT {keys}, sum(cost) AS cost FROM channel_roi WHERE {chosen} GROUP BY ALL),
+        costs AS (SELECT {keys}, sum(cost) AS cost FROM {returns} WHERE {chosen} GROUP BY ALL),
         credit AS (
             SELECT {keys}, {sums}, string_agg(DISTINCT evidence, ', ' ORDER BY evidence) AS evidence
-            FROM channel_credit WHERE {chosen} GROUP BY ALL
+            FROM {credit} WHERE {chosen} GROUP BY ALL
         )
         SELECT * REPLACE (coalesce(conversions, 0) AS conversions, coalesce(value, 0) AS value),
             {RETURNS}

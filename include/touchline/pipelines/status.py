@@ -19,6 +19,8 @@ from touchline.tables.records import WEEKLY_RUNS
 from touchline.tables.sources import DAILY_SOURCES
 from touchline.workspace import Workspace
 
+QUICK_DAYS = 14
+
 
 class Item(NamedTuple):
     state: str
@@ -28,11 +30,12 @@ class Item(NamedTuple):
     command: str = ""
 
 
-def status(workspace: Workspace) -> pa.Table:
+def status(workspace: Workspace, quick: bool = False) -> pa.Table:
+    """If `quick`, it reads no log to see whether late data matters, and only the last hours."""
     lake = Lake(workspace.lake)
     manifest = Manifest.read(lake)
-    items = [*_files(workspace, manifest), *_days(workspace, lake, manifest)]
-    items += [*_hours(workspace, lake, manifest), *_weeks(workspace, lake)]
+    items = [*_files(workspace, manifest), *_days(workspace, lake, manifest, quick)]
+    items += [*_hours(workspace, lake, manifest, quick), *_weeks(workspace, lake)]
     schema = pa.schema(dict.fromkeys(Item._fields, pa.string()))
     return pa.Table.from_pylist([item._asdict() for item in items], schema)
 
@@ -58,9 +61,9 @@ def _files(workspace: Workspace, manifest: Manifest) -> Iterator[Item]:
         yield Item("ignored", file, detail="in no feed, or of no known format")
 
 
-def _days(workspace: Workspace, lake: Lake, manifest: Manifest) -> Iterator[Item]:
+def _days(workspace: Workspace, lake: Lake, manifest: Manifest, quick: bool) -> Iterator[Item]:
     ledger = Ledger(lake)
-    stale = _stale(workspace, lake, manifest, ledger.results.values())
+    stale = _stale(workspace, lake, manifest, ledger.results.values(), quick)
     states = defaultdict(list)
     for day in ledger.results:
         states[("stale", stale[day]) if day in stale else ("published", "")].append(day)
@@ -75,9 +78,9 @@ def _days(workspace: Workspace, lake: Lake, manifest: Manifest) -> Iterator[Item
             yield Item(state, "daily", clock.describe(stretch), detail, command)
 
 
-def _hours(workspace: Workspace, lake: Lake, manifest: Manifest) -> Iterator[Item]:
+def _hours(workspace: Workspace, lake: Lake, manifest: Manifest, quick: bool) -> Iterator[Item]:
     zone, states = workspace.settings.timezone, defaultdict(list)
-    ledger = hourly.Ledger(lake, zone)
+    ledger = hourly.Ledger(lake, zone, QUICK_DAYS if quick else None)
     for hour, entry in (pair for hours in ledger.days.values() for pair in hours.items()):
         why = _unsound(entry, workspace)
         if not why and hour not in ledger.forecast:
@@ -118,7 +121,7 @@ def _unsound(entry: Entry | hourly.Entry, workspace: Workspace) -> str | None:
 
 
 def _stale(
-    workspace: Workspace, lake: Lake, manifest: Manifest, entries: Iterable[Entry]
+    workspace: Workspace, lake: Lake, manifest: Manifest, entries: Iterable[Entry], quick: bool
 ) -> dict[date, str]:
     settings, stale, suspects = workspace.settings, {}, {}
     for entry in entries:
@@ -128,8 +131,8 @@ def _stale(
             stale[entry.date] = f"made without {', '.join(sorted(lacking))}"
         elif entry.may_have_changed(manifest):
             suspects[entry.date] = entry
-    if not suspects:
-        return stale
+    if quick or not suspects:
+        return stale | dict.fromkeys(suspects, "late data may change it")
     with sql.connect() as db:
         try:
             log = open_log(db, lake, Snapshot.take(lake, manifest, DAILY_SOURCES), settings)

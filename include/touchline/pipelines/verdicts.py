@@ -22,12 +22,14 @@ def latest(workspace: Workspace, day: date | None = None) -> pa.Table:
 
 
 def track_record(workspace: Workspace) -> pa.Table:
-    """The first time that each test was told to keep or to stop, beside its latest actuals."""
-    return query(
-        workspace,
-        """WITH issued AS (
+    return query(workspace, how_they_fared("campaign_verdict"))
+
+
+def how_they_fared(verdicts: str) -> str:
+    """A query of each test's first call to keep or to stop, beside its latest actuals."""
+    return f"""WITH issued AS (
             SELECT *, (lower(campaign), lower(bucket), horizon) AS test
-            FROM campaign_verdict WHERE NOT replay
+            FROM {verdicts} WHERE NOT replay
         ),
         calls AS (
             FROM issued WHERE verdict IN ('keep', 'stop')
@@ -44,5 +46,4 @@ def track_record(workspace: Workspace) -> pa.Table:
                 WHEN o.actual_low <= 0 AND o.actual_high >= 0 THEN 'still unclear'
                 WHEN (o.actual_lift > 0) = (c.verdict = 'keep') THEN 'confirmed'
                 ELSE 'contradicted' END AS fared
-        FROM calls c LEFT JOIN outcomes o USING (test) ORDER BY called_at, 1, 2, 3""",
-    )
+        FROM calls c LEFT JOIN outcomes o USING (test) ORDER BY called_at, 1, 2, 3"""

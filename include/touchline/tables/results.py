@@ -85,6 +85,20 @@ CAMPAIGN_ROI = _daily(
     TYPE,
 )
 
+CONVERSION_PATHS = Table(
+    "conversion_paths",
+    "The journeys that converted, by their last five touches.",
+    (
+        DATE,
+        Column("path", Kind.TEXT, "Channels joined by ` > `, after `...` if there were more."),
+        Column("conversions", Kind.NUMBER, "That ended it.", low=0),
+        Column("value", Kind.NUMBER, "Their value, before refunds."),
+        TYPE,
+    ),
+    ("date", "path", "conversion_type"),
+    partition="date",
+)
+
 CREDIT_DRAWS = _daily(
     "credit_draws",
     "Credit under each resampling of users. A draw's figures add up over days.",
@@ -146,4 +160,4 @@ CREDIT_BY: dict[Grain, Table] = {
     "conversion": CONVERSION_CREDIT,
 }
 ROI_BY: dict[Grain, Table] = {"channel": CHANNEL_ROI, "campaign": CAMPAIGN_ROI}
-RESULTS = (*CREDIT_BY.values(), *ROI_BY.values(), CREDIT_DRAWS, *DETAILS)
+RESULTS = (*CREDIT_BY.values(), *ROI_BY.values(), CONVERSION_PATHS, CREDIT_DRAWS, *DETAILS)

@@ -42,7 +42,9 @@ class Entry:
 
 
 class Ledger:
-    def __init__(self, lake: Lake, zone: str) -> None:
+    def __init__(self, lake: Lake, zone: str, last_days: int | None = None) -> None:
+        stored = lake.open(HOURLY_RUNS)
+        stored = stored.on(stored.days[-last_days:]) if last_days else stored
         self.days: dict[date, dict[datetime, Entry]] = defaultdict(dict)
         # Since the last result: by cut-off, and by campaign or None for all of them.
         self.failures: dict[datetime, dict[str | None, Entry]] = defaultdict(dict)
@@ -50,7 +52,7 @@ class Ledger:
         with sql.connect() as db:
             rows = sql.records(
                 db,
-                f"""SELECT {", ".join(Entry.__annotations__)} FROM {lake.view(db, HOURLY_RUNS)}
+                f"""SELECT {", ".join(Entry.__annotations__)} FROM {stored.view(db)}
                 QUALIFY recorded_at = max(recorded_at) OVER (
                     PARTITION BY date, as_of, campaign, status = 'failed', model_version IS NULL)
                 ORDER BY recorded_at, status = 'failed'""",

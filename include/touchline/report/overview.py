@@ -1,0 +1,115 @@
+"""What to do today, how fresh each job is, and what is blocked."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+from touchline import clock
+from touchline.pipelines.registry import Registry
+from touchline.report import blocks, budget
+from touchline.report.attribution import NO_CHANNEL, model_order
+from touchline.report.blocks import Block, Column, Page, Row, grouped
+from touchline.report.campaigns import latest_verdicts
+from touchline.report.quality import to_mend
+from touchline.report.shelf import Shelf
+from touchline.tables.campaigns import CAMPAIGN_VERDICT
+from touchline.tables.results import CHANNEL_CREDIT
+from touchline.tables.weekly import BUDGET_PLAN, BUDGET_SUMMARY
+
+MOST_CALLS = 5
+# Each job, and how far behind the present its results may be before they are late.
+JOBS = {
+    "hourly": ("Campaigns, hourly", timedelta(hours=4)),
+    "daily": ("Attribution, daily", timedelta(hours=36)),
+    "weekly ctr": ("Click model, weekly", timedelta(days=8)),
+    "weekly budget": ("Budget, weekly", timedelta(days=8)),
+    "weekly bids": ("Bids, weekly", timedelta(days=8)),
+}
+
+
+def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
+    advice = [*_calls(shelf), *_moves(shelf), *_credit(shelf), *_champion(shelf)]
+    advice = advice or [shelf.lacking("result", ["touchpoints"], "daily")]
+    columns = Column("job", "Job"), Column("state", "State", "badge"), Column("until", "Data up to")
+    freshness = blocks.table("How fresh each job is", [*_freshness(shelf)], *columns)
+    return Page(
+        [
+            blocks.heading("What to do today"),
+            *advice,
+            blocks.heading("Can I trust it?"),
+            to_mend(shelf),
+            freshness,
+        ]
+    )
+
+
+def _calls(shelf: Shelf) -> Iterator[Block]:
+    for day in shelf.days(CAMPAIGN_VERDICT)[-1:]:
+        verdicts = latest_verdicts(shelf, day)
+        calls = [row for row in verdicts if row["verdict"] != "wait"]
+        for row in calls[:MOST_CALLS]:
+            text = f"{row['campaign']}: {row['message'].partition(': ')[2]}"
+            yield blocks.line(text, row["verdict"], "campaigns", campaign=row["campaign"])
+        if more := len(calls[MOST_CALLS:]):
+            yield blocks.line(f"{more} more tests have a verdict.", "note", "campaigns")
+        if waiting := len(verdicts) - len(calls):
+            tests = "One test needs" if waiting == 1 else f"{waiting} tests need"
+            yield blocks.line(f"{tests} more time, as of {day}.", "wait", "campaigns")
+
+
+def _moves(shelf: Shelf) -> Iterator[Block]:
+    for day in shelf.days(BUDGET_SUMMARY)[-1:]:
+        rows, summaries = (
+            budget.latest(shelf, BUDGET_PLAN, day, "budget - current"),
+            budget.latest(shelf, BUDGET_SUMMARY, day),
+        )
+        moves = [
+            f"{verb} {row['channel']} from {row['current']:,.0f} to {row['budget']:,.0f}"
+            for verb, row, sign in (("raise", rows[-1], 1), ("cut", rows[0], -1))
+            if sign * (row["budget"] - row["current"]) >= 1
+        ]
+        gain = sum(row["expected_gain"] for row in summaries)
+        expects = f"The whole plan expects {gain:+,.0f} in {summaries[0]['gain_in']}."
+        text = f"In the week after {day}, {', and '.join(moves) or 'spend as now'}. {expects}"
+        yield blocks.line(text, "budget", "budget")
+
+
+def _credit(shelf: Shelf) -> Iterator[Block]:
+    days = shelf.days(CHANNEL_CREDIT)
+    days = [day for day in days if (days[-1] - day).days < 7]
+    rows = shelf.rows(
+        f"""SELECT model, conversion_type AS type, channel, sum(conversions) AS conversions
+        FROM {shelf.view(CHANNEL_CREDIT, days)} GROUP BY 1, 2, 3
+        ORDER BY sum(sum(value)) OVER (PARTITION BY conversion_type) DESC, 4 DESC"""
+    )
+    by_model = grouped((row for row in rows if row["type"] == rows[0]["type"]), "model")
+    for model in sorted(by_model, key=model_order)[:1]:
+        own = by_model[model]
+        for best in [row for row in own if row["channel"] not in NO_CHANNEL][:1]:
+            text = (
+                f"{best['channel']} earned most in the {len(days)} days to {days[-1]}: "
+                f"{best['conversions']:,.0f} of {sum(row['conversions'] for row in own):,.0f} "
+                f"conversions, by the {model} model."
+            )
+            yield blocks.line(text, "credit", "attribution", period=f"{days[0]}_{days[-1]}")
+
+
+def _champion(shelf: Shelf) -> Iterator[Block]:
+    if champion := Registry.of(shelf.lake, "ctr").champion:
+        yield blocks.line(f"Version {champion} of the click model scores the ads.", "model", "ctr")
+
+
+def _freshness(shelf: Shelf) -> Iterator[Row]:
+    made = grouped(
+        (item for item in shelf.status if item["state"] in ("published", "stale")), "subject"
+    )
+    for subject, (job, patience) in JOBS.items():
+        if not (
+            until := max(
+                (item["days"].rpartition(" ")[2] for item in made.get(subject, [])), default=""
+            )
+        ):
+            yield {"job": job, "state": "never run"}
+            continue
+        end = clock.named_cutoffs(until if "T" in until else f"{until}T24:00", shelf.zone)[-1]
+        state = "fresh" if clock.now() - end <= patience else "late"
+        yield {"job": job, "state": state, "until": until.replace("T", " ")}

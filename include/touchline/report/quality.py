@@ -1,0 +1,108 @@
+"""What the checks found, what is in quarantine, and what needs running again."""
+
+import json
+from collections.abc import Mapping
+
+from touchline import sql
+from touchline.report import blocks
+from touchline.report.blocks import Block, Column, Page, Row
+from touchline.report.shelf import Shelf
+from touchline.tables.records import CHECK_RESULTS, QUARANTINE
+
+RECENT_FILES = 200  # a run writes two or three
+TROUBLES = ("failed", "stopped", "missing", "stale", "quarantined")
+STATES = "blocked", "accepted", "warned", "passed"
+
+
+def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
+    found = [to_mend(shelf)]
+    results = shelf.open(CHECK_RESULTS).newest(RECENT_FILES).view(shelf.db)
+    counts = ", ".join(f"nullif(count_if(status = '{s}'), 0)::INT AS {s}" for s in STATES)
+    runs = shelf.rows(
+        f"""SELECT run_id AS run, max(recorded_at) AS ended, min(date) AS first, max(date) AS last, {counts}
+        FROM {results} GROUP BY 1 ORDER BY 2 DESC"""
+    )
+    if not runs:
+        return Page(
+            [*found, shelf.lacking("check result", ["touchpoints"], "daily"), *_files(shelf)]
+        )
+    for run in runs:
+        run["ended"] = shelf.local(run["ended"])
+        run["days"] = " to ".join(dict.fromkeys(map(str, (run["first"], run["last"]))))
+    # The latest run that was blocked comes first, for it is the one that people come to see.
+    order = sorted(runs, key=lambda run: not (run["blocked"] and run in runs[:10]))
+    which = blocks.chosen(
+        asked, "run", "Run", {r["run"]: f"{r['ended']}, on {r['days']}" for r in order}
+    )
+    listing = blocks.table(
+        "The latest runs",
+        runs,
+        *(
+            Column("run", "Run", link="run"),
+            Column("ended", "Checked at"),
+            Column("days", "Days of data"),
+        ),
+        *(Column(state, state.capitalize(), "count") for state in STATES),
+        about="Earlier ones are in the table check_results.",
+    )
+    checks = shelf.rows(
+        f"""FROM {results} WHERE run_id = {sql.text(which.value)}
+        ORDER BY list_position({sql.texts(STATES)}, status), date DESC, check_name"""
+    )
+    about = f"Run {which.value}: {which.options[which.value]}."
+    found += [blocks.heading("Great Expectations", about), *_checks([*checks]), listing]
+    return Page([*found, *_files(shelf)], [which])
+
+
+def to_mend(shelf: Shelf) -> Block:
+    items = sorted(
+        (item for item in shelf.status if item["state"] in TROUBLES),
+        key=lambda item: TROUBLES.index(item["state"]),
+    )
+    if not items:
+        return blocks.line("Nothing is blocked, stale or in quarantine.", "passed")
+    return blocks.table(
+        "What needs mending",
+        items,
+        *(Column("state", "State", "badge"), Column("subject", "What"), Column("days", "When")),
+        *(Column("detail", "Why"), Column("command", "Command", "code")),
+    )
+
+
+def _checks(checks: list[Row]) -> list[Block]:
+    columns = (
+        Column("status", "Result", "badge"),
+        Column("check_name", "Check"),
+        Column("date", "Day"),
+    )
+    views = {}
+    for check in checks:
+        if rows := json.loads(check["failing_rows"] or "[]"):
+            names = dict.fromkeys(name for row in rows for name in row)
+            shown = [{name: str(value) for name, value in row.items()} for row in rows]
+            failing = blocks.table(
+                "Failing rows", shown, *(Column(n, n) for n in names), about=check["message"]
+            )
+            views[f"{check['check_name']}, {check['date']}"] = [failing]
+    every = blocks.table(
+        "Every check of this run", checks, *columns, Column("message", "What is wrong")
+    )
+    return [every, *[blocks.tabs("Check", views)] * bool(views)]
+
+
+def _files(shelf: Shelf) -> list[Block]:
+    bad = shelf.rows(f"FROM {shelf.view(QUARANTINE)} ORDER BY file, line LIMIT {blocks.MOST_ROWS}")
+    quarantine = blocks.table(
+        "Quarantine",
+        bad,
+        *(Column("file", "File"), Column("line", "Line"), Column("reason", "Why")),
+        Column("content", "The row", "code"),
+        about=f"Rows that cannot be used, up to {blocks.MOST_ROWS:,}. Mend the file, and they go.",
+    )
+    feeds = blocks.table(
+        "Feeds",
+        [item for item in shelf.status if item["state"] in ("ingested", "pending", "ignored")],
+        *(Column("state", "State", "badge"), Column("subject", "Feed or file")),
+        *(Column("days", "Days"), Column("detail", "What it holds")),
+    )
+    return [blocks.heading("Files"), *[quarantine] * bool(bad), feeds]

@@ -1,0 +1,62 @@
+"""The lake as the pages read it: each table opened once, and only the days that are asked for."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+from functools import cache, cached_property
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from touchline import sql
+from touchline.lake import Lake
+from touchline.pipelines.intake import Manifest
+from touchline.pipelines.status import status
+from touchline.report.blocks import Block, empty
+from touchline.tables.results import CHANNEL_CREDIT
+from touchline.tables.schema import Table
+from touchline.tables.sources import BASELINE, UNATTRIBUTED
+from touchline.workspace import Workspace
+
+COLOURED = 8
+
+
+class Shelf:
+    def __init__(self, db: sql.Connection, workspace: Workspace) -> None:
+        self.db, self.workspace, self.lake = db, workspace, Lake(workspace.lake)
+        self.zone, self.open = workspace.settings.timezone, cache(self.lake.open)
+
+    def days(self, table: Table) -> list[date]:
+        return self.open(table).days
+
+    def view(self, table: Table, days: Iterable[date] | None = None) -> str:
+        return self.open(table).on(days).view(self.db)
+
+    def rows(self, query: str) -> list[dict[str, Any]]:
+        return sql.records(self.db, query)
+
+    def local(self, instant: datetime) -> str:
+        return f"{instant.astimezone(ZoneInfo(self.zone)):%Y-%m-%d %H:%M}"
+
+    def lacking(self, what: str, sources: list[str], job: str) -> Block:
+        """Says which source or run an empty page is waiting for."""
+        inbox, manifest = self.workspace.inbox, Manifest.read(self.lake)
+        absent = [s for s in sources if not manifest.uses(s) and not any(inbox.glob(f"{s}/*"))]
+        when = ("--hour", "YYYY-MM-DDTHH:00") if job == "hourly" else ("--date", "YYYY-MM-DD")
+        folders = " and ".join(f"inbox/{source}/" for source in absent)
+        why = (
+            f"Put files in {folders}, and run" if absent else f"The {job} job has not made any. Run"
+        )
+        return empty(f"There is no {what} yet. {why}:", self.workspace.command("run", job, *when))
+
+    @cached_property
+    def status(self) -> list[dict[str, Any]]:
+        return list(status(self.workspace, quick=True).to_pylist())
+
+    @cached_property
+    def coloured(self) -> list[str]:
+        """The channels that have a colour of their own: the largest lately, in order of name."""
+        credit = self.view(CHANNEL_CREDIT, self.days(CHANNEL_CREDIT)[-14:])
+        largest = self.rows(
+            f"""SELECT channel FROM {credit} WHERE channel NOT IN ('{BASELINE}', '{UNATTRIBUTED}')
+            GROUP BY 1 ORDER BY sum(conversions) DESC, 1 LIMIT {COLOURED}"""
+        )
+        return sorted(row["channel"] for row in largest)
