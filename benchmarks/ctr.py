@@ -94,13 +94,13 @@ def logistic(train, test):
 
 
 def ours(train, test):
-    """From files, with its imports. Then it scores at least 200,000 rows, for the rate."""
+    """From files, with its imports. Then it scores many rows, for the rate."""
     import touchline
 
     with tempfile.TemporaryDirectory() as folder:
         took, memory, _ = measured(lambda: touchline.train_ctr(train, folder))
         chances = touchline.predict_ctr(folder, test)["ctr"].to_numpy()
-        many = test if len(chances) >= 200_000 else pd.concat([pd.read_csv(test)] * 25)
+        many = train if train.suffix == ".txt" else pd.concat([pd.read_csv(test)] * 25)
         scoring, _, scored = measured(lambda: touchline.predict_ctr(folder, many))
     return chances, took, f"{memory / 2**20:.1f} GB; scores {len(scored) / scoring:,.0f} rows/s"
 
@@ -125,7 +125,7 @@ def public(folder):
 
 
 def written(folder, rows):
-    ads = search_ads(rows + min(rows, 10**6), SEED)
+    ads = search_ads(rows + 200_000, SEED)
     ads.write(folder)
     for name, part in {"training": ads.log[:rows], "test": ads.log.iloc[rows:, 2:]}.items():
         part.to_csv(folder / f"{name}.txt", sep="\t", header=False, index=False)

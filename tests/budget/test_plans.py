@@ -131,7 +131,9 @@ def test_steady_spend_gives_assumed_curves_that_move_little_unless_the_total_mus
     assert set(rows["curve"]) == {"assumed"}
     assert (rows["budget"] / rows["current"]).between(1 / 1.1, 1.1).all()
     assert "cap: assumed curve" in set(rows["bound"])
-    assert plan(cells, total=1.25 * cells.current.sum())[1]["unspent"] == 0
+    for factor in (0.85, 1.11, 1.25):
+        rows, _ = plan(cells, total=round(factor * cells.current.sum(), 2))
+        assert list(rows["budget"] / rows["current"]) == pytest.approx([factor] * 4, abs=1e-4)
 
 
 def test_named_limits_outrank_the_largest_change():
@@ -173,6 +175,7 @@ def test_a_campaign_with_a_total_is_planned_by_itself():
         {"": rest, "sale": sale}
     )
     assert rows["budget"]["a"].sum() == pytest.approx(cap)
+    assert list(rows["budget"]["a"]) == pytest.approx(list(rows["current"]["a"]), abs=1)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def contest(tmp_path_factory):
 def test_it_ranks_well_is_calibrated_and_a_seed_reproduces_it(model, tmp_path):
     scored = predict_ctr(model, LATER)
     assert judged(scored, LATER)[0] > 0.69
-    assert scored["ctr"].mean() == pytest.approx(company_log(100_000)["click"].mean(), abs=0.015)
+    assert scored["ctr"].mean() == pytest.approx(LOG["click"].mean(), abs=0.01)
     for seed in (0, 1):
         train_ctr(LOG, tmp_path, seed=seed)
         assert predict_ctr(tmp_path, LATER).equals(scored) == (seed == 0)
@@ -92,6 +92,9 @@ def test_candidates_are_ranked_as_if_at_one_position(model):
     ranked = predict_ctr(model, ads, rank=True)
     assert ranked["ctr"].equals(predict_ctr(model, ads.assign(position=1))["ctr"])
     assert ranked[::2].sort_values("rank")["ctr"].is_monotonic_decreasing
+    assert (
+        predict_ctr(model, ads, by="position")["rank"].max() == ads["position"].value_counts().max()
+    )
     assert sorted(ranked["rank"][1::2]) == list(range(1, 21))
 
 
@@ -121,6 +124,18 @@ def test_a_missing_token_file_is_named(contest, tmp_path):
         train_ctr(tmp_path, tmp_path / "model")
 
 
+def test_values_match_however_a_file_spells_them(tmp_path):
+    log = company_log(1500, days=10).rename(columns={"ad_id": "cell", "timestamp": "time"})
+    log = log.assign(device=log["device"] == "phone", ad_format=(log["ad_format"] == "tall") - 1)
+    train_ctr(log, tmp_path)
+    respelt = log.assign(
+        device=log["device"] * 1, ad_format=log["ad_format"].astype(float).astype(str)
+    )
+    assert predict_ctr(tmp_path, respelt).equals(predict_ctr(tmp_path, log))
+    avazus = log.drop(columns="time").assign(hour=log["time"].dt.strftime("%y%m%d%H").astype(int))
+    assert predict_ctr(tmp_path, avazus).equals(predict_ctr(tmp_path, log))
+
+
 def test_avazus_hours_split_it_by_time_and_a_mapping_is_remembered(tmp_path, cli):
     log = company_log(1500, days=10)
     log = log.assign(hour=log.pop("timestamp").dt.strftime("%y%m%d%H"), id=np.arange(1500) + 10**18)
@@ -146,6 +161,11 @@ def test_avazus_hours_split_it_by_time_and_a_mapping_is_remembered(tmp_path, cli
         (LOG.assign(seen=LOG["click"].map({0: "a", 1: "b"})), "seen leaks the label"),
         (LOG.assign(dwell=LOG["click"] * LOG["bid"]), "dwell leaks the label"),
         (LOG.assign(bought=LOG["click"] * (LOG.index % 9 == 0)), "bought leaks the label"),
+        (LOG.assign(impression=900, click=LOG.index % 50, Cost=LOG["bid"]), "cost leaks"),
+        (
+            LOG.assign(impression=9, click=LOG.index % 7, rate=(LOG.index % 7).astype(str) + "%"),
+            "rate leaks",
+        ),
         (LOG.assign(score=LOG["click"] + LOG.index / 3900), "score leaks the label"),
         (LOG.assign(impression=9, click=LOG.index % 7 + 1, ctr=LOG.index % 7 / 9), "ctr leaks"),
     ],

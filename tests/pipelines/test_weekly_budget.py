@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.markets import Auction, Spending
 from tests.ctr.logs import company_log
-from touchline import RunError, attribute
+from touchline import InputError, RunError, attribute
 from touchline.bidding.uplift import qini
 from touchline.budget import solve
 from touchline.ctr.models import MODELS
@@ -74,18 +74,46 @@ def test_missing_days_are_named_and_left_out_and_many_block(site):
         "Left out 2026-02-10 for every channel: `touchpoints` seems to lack rows.",
     ]
     assert site.rows(f"SELECT current {CURVES}") == [(70,), (70,)]
-    with pytest.raises(RunError, match="missing_data"):
-        planned(site, logs | {"spend": logs["spend"].drop(range(80, 100))})
 
 
-def test_a_monthly_fee_is_no_gap(site):
+@pytest.mark.parametrize(
+    ("source", "kept", "part"),
+    [
+        ("spend", "not (channel == 'a' and 70 < index < 106)", "budget"),
+        ("spend", "channel == 'b' or index > 92", "budget"),
+        ("conversions", "not '2026-02-05' < timestamp < '2026-02-19'", "budget"),
+        ("conversions", "not '2026-02-05' < timestamp < '2026-02-19'", "bids"),
+    ],
+)
+def test_a_long_gap_blocks(site, source, kept, part):
     logs = small_logs()
-    spend = logs["spend"]
-    logs["spend"] = spend[(spend["channel"] == "a") | (spend.index % 56 == 1)].replace(
-        {"cost": {10: 280}}
-    )
-    planned(site, logs)
-    assert site.rows(f"SELECT current, curve {CURVES}") == [(1960, "assumed"), (70, "assumed")]
+    site.fill(logs | {source: logs[source].query(kept)})
+    with pytest.raises(RunError, match="missing_data"):
+        weekly.run(site.workspace, LAST, [part])
+
+
+def test_a_fee_is_spread_a_new_channel_counts_from_its_start_and_a_rebate_not_at_all(site):
+    logs = small_logs()
+    late = logs["touchpoints"].query("channel == 'b' or timestamp > '2026-02-19'")
+    fees = pd.DataFrame({"date": ["2026-01-02", "2026-01-27"], "channel": "b", "cost": 250})
+    daily = logs["spend"][98::2].astype({"date": str})
+    rebate = daily[:1].assign(campaign="refund", cost=-500)
+    planned(site, logs | {"touchpoints": late, "spend": pd.concat([fees, daily, rebate])})
+    assert site.rows(f"SELECT current {CURVES}") == [(70,), (70,)]
+
+
+@pytest.mark.parametrize(
+    ("source", "change", "settings", "message"),
+    [
+        ("conversions", {"user_id": "nobody"}, "", "No paid channel shows any return"),
+        ("spend", {"channel": "search ads"}, "", "Spend is on: search ads. Touches are from: a, b"),
+        ("spend", {"campaign": "sale"}, "campaigns.sale.total = 140", "name no campaign"),
+    ],
+)
+def test_logs_that_do_not_meet_give_no_plan(site, source, change, settings, message):
+    logs = small_logs()
+    with pytest.raises(InputError, match=message):
+        planned(site, logs | {source: logs[source].assign(**change)}, settings)
 
 
 def test_the_first_plan_stays_and_the_latest_is_shown(site, cli):
@@ -180,7 +208,9 @@ def test_the_lift_model_is_versioned_and_a_backfill_bids_with_its_own(site, cli)
         ("2026-02-18-001",),
         ("2026-02-25-002",),
     ]
-    assert "2026-02-25-001" in cli("rollback", "lift", "--workspace", site.root).err
+    cli("rollback", "lift", "--workspace", site.root)
+    weekly.run(site.workspace, LAST, ["bids"])
+    assert site.rows("SELECT max(version) FROM lift_bids") == [("2026-02-25-001",)]
 
 
 def test_qini_equals_a_count_at_each_share():

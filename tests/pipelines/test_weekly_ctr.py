@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.ctr.logs import company_log
@@ -73,6 +74,22 @@ def test_the_contests_files_may_lie_in_one_folder(site):
     assert [int(url) for (url,) in urls] == ads.log["display_url"].tolist()
     assert site.rows("SELECT count(DISTINCT field) FROM ad_tokens") == [(4,)]
     assert site.rows("FROM ctr_performance") == []  # no row is new
+
+
+def test_a_rewritten_file_judges_nobody_and_a_longer_one_does(site):
+    site.configure('[sources.ad_logs]\ncolumns = { click = "tapped", position = "slot" }')
+    old, new = (
+        company_log(2000, seed).rename(columns={"click": "tapped", "position": "slot"})
+        for seed in (0, 1)
+    )
+    for day, parts in {7: [old], 14: [new, old], 21: [old, new]}.items():
+        site.drop("ad_logs/1.csv", pd.concat(parts))
+        weekly.run(site.workspace, march(day))
+    assert site.rows("SELECT day(date) FROM promotions WHERE loss IS NOT NULL") == [(21,)]
+    assert site.rows("SELECT day(date), rows FROM ctr_performance") == [(21, 2000)]
+    assert predict_ctr(site.root, new).equals(
+        predict_ctr(site.root, new.rename(columns={"slot": "position"}))
+    )
 
 
 def test_a_failed_base_model_is_visible_and_the_rest_go_on(site, monkeypatch):

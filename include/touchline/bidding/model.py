@@ -26,15 +26,17 @@ class Anchors:
     repeat_factor: Floats  # what each touch of the week before leaves of it
 
     @classmethod
-    def of(cls, past: Past, effects: pd.DataFrame, delays: pd.DataFrame) -> Self:
-        """From `incremental`'s two tables."""
+    def of(cls, past: Past, effects: pd.DataFrame, delays: pd.DataFrame, watched: float) -> Self:
+        """From `incremental`'s two tables, and the share of days whose conversions are in."""
         names = past.history.touches.channels
         effects = effects.set_index("channel").reindex(names)
         week = {
             c: np.interp(7, own["days"], own["arrived"]) for c, own in delays.groupby("channel")
         }
         effect = effects["effect"].fillna(0) * [week.get(name, 1) for name in names]
-        return cls(effect.to_numpy(float), effects["repeat_factor"].fillna(1).to_numpy(float))
+        return cls(
+            effect.to_numpy(float) / watched, effects["repeat_factor"].fillna(1).to_numpy(float)
+        )
 
     def worn(self, channel: Ints, own_touches: Floats) -> Floats:
         return self.repeat_factor[channel] ** np.minimum(own_touches[:, 1], 7)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from touchline import arrays, clock
 from touchline.arrays import Flags, Floats, Ints
@@ -29,6 +30,8 @@ class Books:
 
     def record(self, model: Model, with_draws: bool) -> Record:
         usable = ~np.logical_or.reduce([self.gaps[source] for source in ("spend", "touchpoints")])
+        spent = self._by_channel(self.spend) > 0
+        usable &= np.maximum.accumulate(spent, axis=1) | ~spent.any(axis=1, keepdims=True)
         earnings = self._earnings(model, usable, with_draws)
         return Record(
             self.days, self.keys, self.spend, self.touches, usable[self.channel], earnings
@@ -53,15 +56,39 @@ class Books:
         every = pd.concat([self._touched[KEYS], self._costs[KEYS]])
         return every.drop_duplicates().sort_values(KEYS, ignore_index=True)
 
+    @property
+    def channels(self) -> NDArray[np.object_]:
+        return np.array(self.keys["channel"].unique(), object)
+
+    def out_of_step(self, factor: float) -> list[str]:
+        """The channels whose last week is further than this from their four weeks' mean."""
+        spend = self._by_channel(self.spend)[:, -RECENT_DAYS:]
+        last, usual = spend[:, -7:].mean(axis=1), spend.mean(axis=1)
+        return list(self.channels[(last > factor * usual) | (factor * last < usual)])
+
     @cached_property
     def channel(self) -> Ints:
         """Each row's, numbered in order."""
         return pd.factorize(self.keys["channel"])[0]
 
     @cached_property
+    def billing_days(self) -> Floats:
+        """By channel; 0 for one that is billed day by day."""
+        return gaps.billing_days(self._by_channel(self._billed), self._by_channel(self.touches))
+
+    @cached_property
     def spend(self) -> Floats:
+        """A lump is spread over the days that it pays for."""
+        bills = (self._by_channel(self._billed) > 0).sum(axis=1)
+        covered = (bills * self.billing_days)[self.channel, None]
+        even = self._billed.sum(axis=1, keepdims=True) / np.maximum(covered, 1)
+        return np.where(covered > 0, even, self._billed)
+
+    @cached_property
+    def _billed(self) -> Floats:
+        """A rebate is for other days, and says nothing of what a week costs."""
         day = pd.Index(self.days).get_indexer(pd.Index(self._costs["date"]))
-        return self._table(self._rows(self._costs), day, self._costs["cost"].to_numpy())
+        return self._table(self._rows(self._costs), day, self._costs["cost"].to_numpy()).clip(0)
 
     @cached_property
     def touches(self) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from touchline.arrays import Flags, Floats
-from touchline.budget import elasticity, gaps
+from touchline.budget import elasticity
 from touchline.budget.record import Record
 from touchline.calendar import Calendar
 
@@ -56,10 +56,8 @@ class Curves:
     def of(cls, record: Record, calendar: Calendar) -> Self:
         """A row with no spend has a curve that means nothing."""
         earned, rows = record.earnings, len(record.keys)
-        spend, lumps = record.spend.clip(0), gaps.billed_in_lumps(record.spend, record.touches)
         # An unpaid channel still shows each day's demand.
-        spend = np.where(lumps[:, None], spend.mean(axis=1, keepdims=True), spend)
-        spend = np.where(record.paid[:, None], spend, 1)
+        spend = np.where(record.paid[:, None], record.spend, 1)
         spent = record.usable & (spend > 0)
         logs = np.ma.log(np.ma.masked_array(spend, ~spent))
         steady = logs.std(axis=1).filled(0) < LEAST_VARIATION

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from touchline.arrays import Flags, Ints
+from touchline.arrays import Flags, Floats, Ints
 from touchline.budget.solve import cents
 from touchline.errors import InputError, unknown
 from touchline.labels import fold
@@ -47,19 +47,38 @@ class Limits:
         )
         return self._moved(low, high, why)
 
-    def obeying(self, given: Mapping[str, ChannelLimits], taken: Ints, floors: bool = True) -> Self:
-        """What the user names outranks the largest change. Campaigns have `taken` part of it."""
+    def obeying(self, given: Mapping[str, ChannelLimits], before: Floats, share: Floats) -> Self:
+        """What the user names outranks the largest change.
+
+        A channel's limits are shared among its pots. These rows have `share`, after `before`.
+        """
         limits = self
-        for name in ("min", "max", "fixed") if floors else ("max", "fixed"):
+        for name in ("min", "max", "fixed"):
             own = [getattr(given.get(channel), name, None) for channel in self.channels]
             named = np.array([amount is not None for amount in own], bool)
-            amount = np.maximum(cents(np.array([amount or 0 for amount in own])) - taken, 0)
-            least = np.where(named & floors & (name != "max"), amount, 0)
+            whole = np.array([amount or 0 for amount in own])
+            amount = cents(whole * np.round(before + share, 12)) - cents(
+                whole * np.round(before, 12)
+            )
+            least = np.where(named & (name != "max"), amount, 0)
             most = np.where(named & (name != "min"), amount, np.iinfo(np.int64).max)
             limits = limits._moved(
                 limits.low.clip(least, most), limits.high.clip(least, most), name
             )
         return limits
+
+    def eased(self, wide: "Limits", least: int, most: int | None) -> Self:
+        """Toward the wider ones, just until they allow `least` and ask no more than `most`."""
+
+        def moved(own: Ints, far: Ints, needed: int) -> Ints:
+            way = np.clip(needed / max(np.abs(far - own).sum(), 1), 0, 1)
+            return own + np.sign(far - own) * np.ceil(way * np.abs(far - own)).astype(np.int64)
+
+        low = moved(self.low, wide.low, 0 if most is None else self.low.sum() - most)
+        high = moved(self.high, wide.high, least - self.high.sum())
+        why_low = np.where(low == wide.low, wide.why_low, self.why_low)
+        why_high = np.where(high == wide.high, wide.why_high, self.why_high)
+        return replace(self, low=low, high=high, why_low=why_low, why_high=why_high)
 
     def refuse_if_over(self, total: int, whose: str = "the total") -> None:
         if self.low.sum() <= total:

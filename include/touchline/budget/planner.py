@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from touchline.arrays import Flags, Ints
+from touchline.arrays import Flags, Floats, Ints
 from touchline.budget import limits
 from touchline.budget.curves import Curves
 from touchline.budget.limits import CAUTION, Limits, money
@@ -17,6 +17,7 @@ from touchline.budget.solve import cents
 from touchline.calendar import Calendar
 from touchline.errors import InputError
 from touchline.settings import Budget, ChannelLimits
+from touchline.tables.results import NO_CAMPAIGN
 
 
 @dataclass(frozen=True)
@@ -43,42 +44,61 @@ class Planner:
 
     def decide(self, method: Method) -> list[Decision]:
         """Each campaign's, and then that of the rest."""
-        rules, taken = self.rules, pd.Series(0, sorted({*self.record.keys["channel"]}))
-        if rules.scenario == "target_roi" and not self.has_values:
-            raise InputError("A target ROI needs conversions with a value. Use target_cpa.")
-        decisions = []
-        for campaign, total in self._campaign_totals.items():
-            pot = self._pot(campaign, method, taken, total)
-            decisions.append(Decision(pot, total, pot.shared(total)))
-            taken[pot.limits.channels] += decisions[-1].budget
-
-        apart = sum(self._campaign_totals.values())
+        rules, apart = self.rules, sum(self._campaign_totals.values())
+        self._refuse_the_unplannable()
+        pots = {
+            name: self._pot(name, method, total, total)
+            for name, total in self._campaign_totals.items()
+        }
+        decisions = [
+            Decision(pots[n], total, pots[n].shared(total))
+            for n, total in self._campaign_totals.items()
+        ]
         left = None if rules.total is None else int(cents(rules.total)) - apart
         if left is not None and left < 0:
             raise InputError(
                 f"The totals of {', '.join(self._campaign_totals)} add up to {money(apart)}, which "
                 f"is over the total, {rules.total:,.2f}."
             )
-        for channel, own in self._channel_limits.items():
-            floor, rest = (
-                cents(own.fixed or own.min or 0),
-                self.record.keys["channel"][self._rows("")],
-            )
-            if taken[channel] < floor and channel not in {*rest}:
-                raise InputError(
-                    f"{channel} must get {money(floor)}, but all of it is in campaigns with totals "
-                    f"of their own, which give it {money(taken[channel])}."
-                )
-        if rules.scenario != "total":
-            pot = self._pot("", method, taken, left)
+        if rules.scenario != "total" and self._rows("").any():
+            pot = self._pot("", method, 0, left)
             return [*decisions, Decision(pot, left, pot.on_target(rules, left))]
         left = int(cents(self.record.current[self._rows("")]).sum()) if left is None else left
-        pot = self._pot("", method, taken, left)
+        pot = self._pot("", method, left, left)
         return [*decisions, Decision(pot, left, pot.shared(left))]
 
-    def _pot(
-        self, campaign: str, method: Method, taken: "pd.Series[int]", total: int | None
-    ) -> Pot:
+    def _refuse_the_unplannable(self) -> None:
+        record, cells = self.record, self.cells
+        if self.rules.scenario == "target_roi" and not self.has_values:
+            raise InputError("A target ROI needs conversions with a value. Use target_cpa.")
+        untagged = cells.keys["channel"][
+            (cells.keys["campaign"] == NO_CAMPAIGN) & (cells.recent(cells.touches) > 0)
+        ]
+        blind = (
+            record.untracked
+            & record.keys["channel"].isin(untagged)
+            & (record.keys["campaign"] != "")
+        )
+        for channel, campaign in record.keys[blind].to_numpy():
+            raise InputError(
+                f"{campaign} cannot be planned by itself: the touches of {channel} name no "
+                "campaign, so what it earns there cannot be told from the rest."
+            )
+        tracked, (conversions, value) = record.paid & ~record.untracked, record.earnings.amounts
+        earned = (value if self.has_values else conversions)[tracked]
+        if not (earned.sum(axis=1) > 1e-9 * np.abs(earned).sum()).any():
+            paid, touched = (
+                ", ".join(record.keys["channel"][own].unique()[:10]) or "none"
+                for own in (record.paid, record.touches.any(axis=1))
+            )
+            raise InputError(
+                f"No paid channel shows any return by {self.rules.model}, so there is nothing to "
+                f"plan by. Spend is on: {paid}. Touches are from: {touched}. See that those names "
+                "agree, and user ids too; a small log may need more conversions."
+            )
+
+    def _pot(self, campaign: str, method: Method, least: int, most: int | None) -> Pot:
+        """Its plans must be able to spend `least`, and no more than `most`."""
         rows, change = self._rows(campaign), self.rules.max_change
         channels, current = (
             list(self.record.keys["channel"][rows]),
@@ -87,20 +107,30 @@ class Planner:
         held = self.record.untracked[rows] | np.isin(channels, list(self.unjudged))
         curves = self._curves.take(rows)
         curves = replace(curves, conversions=curves.conversions * ~held, value=curves.value * ~held)
-        # A channel's floor is met by the rest, if it has any outside the campaigns.
+        before, share = (own[rows] for own in self._shares)
         bounds = Limits.around(channels, current, change, held).obeying(
-            self._channel_limits, taken[channels].to_numpy(), floors=not campaign
+            self._channel_limits, before, share
         )
-        if total is not None:
+        if most is not None:
             others = "what the campaigns' totals leave" if self._campaign_totals else "the total"
-            bounds.refuse_if_over(total, f"the total of {campaign}" if campaign else others)
+            bounds.refuse_if_over(most, f"the total of {campaign}" if campaign else others)
+        if method == "curves":
+            cautious = Limits.around(channels, current, CAUTION * change, held)
+            bounds = bounds.narrowed(cautious, curves.assumed, "assumed curve").eased(
+                bounds, least, most
+            )
         counting = self.rules.scenario == "target_cpa" or not self.has_values
-        pot = Pot(campaign, method, current, curves, held, bounds, counting)
-        must_spend = total if campaign or self.rules.scenario == "total" else None
-        pot = pot.cautious(Limits.around(channels, current, CAUTION * change, held), must_spend)
-        return (
-            pot if total is None or pot.limits.low.sum() <= total else replace(pot, limits=bounds)
+        return Pot(campaign, method, current, curves, held, bounds, counting)
+
+    @cached_property
+    def _shares(self) -> tuple[Floats, Floats]:
+        """Of each row's channel, by current spend: what its earlier rows have, and its own."""
+        spend, channel = (
+            pd.Series((self.record.current + 1e-9) * self.record.paid),
+            self.record.keys["channel"],
         )
+        share = (spend / spend.groupby(channel).transform("sum")).fillna(0)
+        return (share.groupby(channel).cumsum() - share).to_numpy(), share.to_numpy()
 
     def _rows(self, campaign: str) -> Flags:
         return (self.record.keys["campaign"] == campaign).to_numpy() & self.record.paid

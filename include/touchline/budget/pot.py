@@ -1,8 +1,8 @@
 """One total, and the channels that share it: a campaign's with a total of its own, or the rest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
@@ -51,12 +51,6 @@ class Pot:
             return self.level * self.curves.slope(cents / 100)
 
         return solve.Equaliser(slope, self.limits.low, self.limits.high)
-
-    def cautious(self, narrow: Limits, total: int | None) -> Self:
-        """Assumed curves move less, unless the total needs them to move more."""
-        limits = self.limits.narrowed(narrow, self.curves.assumed, "assumed curve")
-        fits = total is None or limits.low.sum() <= total <= limits.high.sum()
-        return replace(self, limits=limits) if fits and self.method == "curves" else self
 
     def frontier(self, most: int | None = None) -> list[Ints]:
         top = self.limits.high.sum() if most is None else min(self.limits.high.sum(), most)

@@ -12,6 +12,7 @@ from touchline.arrays import Flags, Floats
 from touchline.attribution.resampling import SPREADS
 
 RECENT_DAYS = 28
+LEAST_TOUCHES = 10  # with fewer, a channel that spends counts as untracked
 KEYS = ["channel", "campaign"]
 
 
@@ -31,7 +32,7 @@ class Record:
     keys: pd.DataFrame  # KEYS, in order
     spend: Floats  # [row, day]
     touches: Floats
-    usable: Flags  # false where a file seems to be missing
+    usable: Flags  # false where a file seems to be missing, and before a channel first spent
     earnings: Earnings
 
     def merged(self, campaigns: list[str]) -> Self:
@@ -68,8 +69,7 @@ class Record:
 
     @property
     def current(self) -> Floats:
-        """A rebate can outweigh a small channel's costs."""
-        return np.maximum(self.weekly(self.spend), 0)
+        return self.weekly(self.spend)
 
     @property
     def paid(self) -> Flags:
@@ -77,9 +77,9 @@ class Record:
 
     @property
     def untracked(self) -> Flags:
-        """Spend with no touch to show for it, lately if it has spent lately."""
+        """Spend with hardly a touch to show for it, lately if it has spent lately."""
         lately = np.where(self.current > 0, self.recent(self.touches), self.touches.sum(axis=1))
-        return self.paid & (lately == 0)
+        return self.paid & (lately < LEAST_TOUCHES)
 
     def returns(self) -> pd.DataFrame:
         """Of the last four weeks, against the part of the cost that has had time to earn."""

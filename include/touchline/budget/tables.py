@@ -43,8 +43,11 @@ def planned(
     returns = pd.concat(
         [planner.cells.merged([]).returns().assign(campaign=None), planner.cells.returns()]
     )
+    plan = pd.concat(plans)
+    if not planner.has_values:
+        plan[["expected_value", "current_value", "curve_value", "marginal_roi"]] = np.nan
     return {
-        weekly.BUDGET_PLAN: pd.concat(plans),
+        weekly.BUDGET_PLAN: plan,
         weekly.BUDGET_SUMMARY: pd.DataFrame(summaries),
         weekly.BUDGET_FRONTIER: pd.concat(frontiers),
         weekly.BUDGET_CURVES: pd.concat(curves),

@@ -65,8 +65,8 @@ class Card(BaseModel):
     trained_at: datetime
     release: str
     settings: dict[str, Any]
-    layout: dict[str, Any] = {}  # how `ctr train` read the log, and so how `ctr predict` does
-    files: list[str]
+    layout: dict[str, Any] = {}  # how the log was read, and so how `ctr predict` reads
+    files: dict[str, tuple[int, float]]  # each one's last line, and a mark of its rows up to that
     rows: int
     clicks: float
     impressions: float

@@ -1,5 +1,7 @@
 """Finding a column that gives the click away, which no ad has before it is shown."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +11,12 @@ from touchline.ctr.roles import Column
 from touchline.errors import InputError
 
 TOO_GOOD = 0.98
-LEAST_ROWS = 20
+LEAST_ROWS, AGGREGATED = 20, 20
+OUTCOME = re.compile(
+    r"((avg|total|all|unique|link|amount)_)?"
+    r"(cost|spen[dt]|ctr|cpc|cpm|cpa|roas|revenue|clicks|conv(ersions?)?|purchases|sessions)"
+    r"(_(micros|value|rate|usd|eur|gbp))?"
+)
 
 
 def refuse_leaks(columns: list[Column], rows: pa.Table, outcomes: Outcomes) -> None:
@@ -23,6 +30,13 @@ def refuse_leaks(columns: list[Column], rows: pa.Table, outcomes: Outcomes) -> N
 
 
 def _sign(column: Column, rows: pa.Table, outcomes: Outcomes) -> str | None:
+    # Over many impressions even a copy of the clicks is a weak sign, so there the name must tell.
+    if (
+        column.numeric
+        and np.median(rows["impression"]) > AGGREGATED
+        and OUTCOME.fullmatch(column.name)
+    ):
+        return "by its name, it is a result of the row's own impressions"
     form = "value" if column.role == "number" else "key"
     code = pd.factorize(rows[f"{form} {column.name}"].to_numpy(), use_na_sentinel=False)[0]
     unusual, clicked = code != np.bincount(code).argmax(), outcomes.clicks > 0

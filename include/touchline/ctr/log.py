@@ -11,6 +11,7 @@ from touchline.tables.ads import AD_LOGS, AD_PROFILES
 MISSING = 2**64 - 1
 # What pandas and spreadsheets make of a whole number still names the same id. 007 is not 7.
 WHOLE_NUMBER = r"(0|[1-9]\d*)(\.0+)?|\d(\.\d+)?[eE]\+\d+|\d\.\d+[eE]\d+"
+TRUE, FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 POSITION, DEPTH, USER = "position", "depth", "user_id"
 # No column of a log has a space in its name.
 RELATIVE, HOUR, WEEKDAY = "relative position", "hour of day", "day of week"
@@ -19,9 +20,11 @@ LABELS = "click, coalesce(impression, 1) AS impression, epoch_us(timestamp) AS t
 
 def key(cell: str) -> str:
     """An id as 64 bits: itself if it is a whole number, else a digest that no release changes."""
+    flag = f"CASE WHEN {cell} IN {TRUE} THEN 1 WHEN {cell} IN {FALSE} THEN 0 END::UBIGINT"
+    text = f"if({cell} LIKE '-%.0', ({cell})[:-3], {cell})"
     return f"""CASE WHEN coalesce({cell}, '') = '' THEN {MISSING}::UBIGINT ELSE coalesce(
         CASE WHEN regexp_full_match({cell}, '{WHOLE_NUMBER}') THEN try_cast({cell} AS UBIGINT) END,
-        md5_number_lower(if({cell} IN ('True', 'TRUE', 'False', 'FALSE'), lower({cell}), {cell}))
+        {flag}, md5_number_lower({text})
     ) END"""
 
 
@@ -57,7 +60,10 @@ class ClickLog:
         if not (added := self.names[len(self.own_names) :]):
             return self.rows
         return f"""(SELECT ad.*, {", ".join(f"profile.{name}" for name in added)}
-            FROM {self.rows} ad LEFT JOIN {self.profiles} profile USING ({USER}))"""
+            FROM {self.rows} ad LEFT JOIN (
+                SELECT {key(f"{USER}::VARCHAR")} AS key, min(COLUMNS({sql.texts(added)}))
+                FROM {self.profiles} GROUP BY 1
+            ) profile ON profile.key = {key(f"ad.{USER}")})"""
 
     def encoded(self, columns: list[Column], labelled: bool = True) -> str:
         """file, line, any LABELS, and `key NAME`, `value NAME` or `text NAME` for the columns."""

@@ -6,7 +6,7 @@ from touchline import sql
 from touchline.errors import InputError, unknown
 from touchline.saved import Saved
 from touchline.settings import Role
-from touchline.tables.schema import column_name
+from touchline.tables.schema import further_name
 
 MOST_COLUMNS = 200
 MOSTLY = 0.95
@@ -29,7 +29,7 @@ def infer(
     chosen: Mapping[str, Role],
     with_tokens: Collection[str],
 ) -> list[Column]:
-    chosen = {column_name(name): role for name, role in chosen.items()}
+    chosen = {further_name(name): role for name, role in chosen.items()}
     if strange := chosen.keys() - {*names}:
         raise unknown("column to give a role", min(strange), names)
     columns = [_judged(db, sample, name, chosen.get(name), name in with_tokens) for name in names]
@@ -42,13 +42,15 @@ def infer(
 
 
 def _judged(db: sql.Connection, sample: str, name: str, role: Role | None, tokens: bool) -> Column:
-    rows, values, filled, numbers, fractions, phrases = sql.row(
+    rows, values, filled, numbers, fractions, phrases, is_measure = sql.row(
         db,
         rf"""SELECT sum(n), count(*), count_if(cell <> ''), count(number),
-            count_if(number <> floor(number)), count_if(regexp_matches(cell, '\S[ |]+\S'))
+            count_if(number <> floor(number)), count_if(regexp_matches(cell, '\S[ |]+\S')),
+            max(abs(number)) < 1e13 AND abs(corr(least(abs(number), 1e13), line)) < 0.9
         FROM (
-            SELECT coalesce({sql.name(name)}, '') AS cell, count(*) AS n, {number("cell")} AS number
-            FROM {sample} GROUP BY 1
+            SELECT cell, count(*) AS n, {number("cell")} AS number,
+                min(line) AS line
+            FROM (SELECT coalesce({sql.name(name)}, '') AS cell, line FROM {sample}) GROUP BY 1
         )""",
     )
     # A word or two, such as "unknown", may stand among numbers.
@@ -66,7 +68,7 @@ def _judged(db: sql.Connection, sample: str, name: str, role: Role | None, token
     elif phrases > filled / 2 and values > FEW_VALUES and not _are_times(db, sample, name):
         guess = "text", "has several words"
     elif values == rows and not tokens:
-        guess = "ignore", "different in every row"
+        guess = ("number" if numeric and is_measure else "ignore"), "different in every row"
     return Column(name=name, role=guess[0], why=guess[1], numeric=numeric, tokens=tokens)
 
 
@@ -77,7 +79,8 @@ def _are_times(db: sql.Connection, sample: str, name: str) -> bool:
 
 def number(cell: str) -> str:
     """SQL for the cell's value, if it is a finite number."""
-    return f"(nullif(0 * try_cast({cell} AS DOUBLE), 'nan') + try_cast({cell} AS DOUBLE))"
+    value = f"try_cast(if(suffix({cell}, '%'), ({cell})[:-2], {cell}) AS DOUBLE)"
+    return f"(nullif(0 * {value}, 'nan') + {value})"
 
 
 def described(columns: list[Column]) -> str:

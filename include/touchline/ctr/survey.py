@@ -18,6 +18,7 @@ from touchline.tables.ads import TOKEN_FILES
 LEAST_ROWS, LEAST_CLICKS = 200, 20
 SAMPLE_ROWS = 100_000
 LEAST_DAYS = {HOUR: 2, WEEKDAY: 13}  # for a log to tell their effects from its own drift
+MARK = "sum((line * click)::HUGEINT)::DOUBLE"  # changes if a file's rows move
 USABLE = "coalesce(impression, 1) > 0 AND click <= coalesce(impression, 1)"
 
 
@@ -67,7 +68,7 @@ class Survey(Saved):
     impressions: float
     first: int | None  # in microseconds
     last: int | None
-    files: list[str]
+    files: dict[str, tuple[int, float]]  # each one's last line, and its MARK
     columns: list[Column]
     split: Split
 
@@ -83,7 +84,6 @@ def survey(log: ClickLog, settings: Ctr, reserve: bool) -> Survey:
         f"""SELECT count(*) AS rows, count(*) FILTER (click > 0) AS clicked_rows,
             coalesce(fsum(click), 0) AS clicks, fsum(coalesce(impression, 1)) AS impressions,
             epoch_us(min(timestamp)) AS first, epoch_us(max(timestamp)) AS last,
-            list_sort(list(DISTINCT file)) AS files,
             min(file) FILTER (timestamp IS NULL) AS untimed
         FROM {log.rows}""",
     )
@@ -99,11 +99,13 @@ def survey(log: ClickLog, settings: Ctr, reserve: bool) -> Survey:
     split = Split.of(times[0].to_numpy(), totals["rows"], reserve)
     if _has_placement([column.name for column in columns if column.role != "ignore"], settings):
         columns.append(Column(name=RELATIVE, role="id", why="derived", numeric=True))
-    span = np.ptp(times[0].to_numpy()) / clock.MICROS_PER_DAY if len(times) else 0
-    columns += [
-        Column(name=n, role="id", why="derived") for n in LEAST_DAYS if span >= LEAST_DAYS[n]
-    ]
-    return Survey(**totals, columns=columns, split=split)
+    instants = np.unique(times[0].to_numpy())
+    span = np.ptp(instants) / clock.MICROS_PER_DAY if len(instants) else 0
+    varied = [HOUR, WEEKDAY] if len(instants) > span + 2 else [WEEKDAY]  # dates alone have no hours
+    columns += [Column(name=n, role="id", why="derived") for n in varied if span >= LEAST_DAYS[n]]
+    query = f"SELECT file, max(line), {MARK} FROM {log.rows} GROUP BY 1 ORDER BY 1"
+    files = {file: (last, mark) for file, last, mark in db.execute(query).fetchall()}
+    return Survey(**totals, files=files, columns=columns, split=split)
 
 
 def _has_placement(names: list[str], settings: Ctr) -> bool:

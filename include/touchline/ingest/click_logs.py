@@ -21,6 +21,8 @@ OTHER_TITLES = {
     "impression": ["impressions"],
     "timestamp": ["datetime", "event_time", "date"],
 }
+# These name a time only if their values look like one.
+UNSURE_TIMES = {"hour": r"\d{8}", "time": r"\d{4}-\d\d-\d\d.*|1\d{9}(\d{3})?"}
 
 
 def stem(file: str | PurePath) -> str:
@@ -72,9 +74,12 @@ def with_usual_titles(db: sql.Connection, raw: Raw, layout: Layout) -> Layout:
     for name in lacking:
         if titles := [t for t in OTHER_TITLES[name] if raw.column(t) and plain(t) not in used]:
             columns[name] = titles[0]
-    if "timestamp" in lacking and "timestamp" not in columns and (hour := raw.column("hour")):
-        is_avazus = rf"regexp_full_match({hour}::VARCHAR, '\d{{8}}')"
-        if sql.row(db, f"SELECT bool_and({is_avazus}) FROM (FROM {raw.rows} LIMIT 1)")[0]:
-            dated = {"columns": columns | {"timestamp": "hour"}, "date_format": "%y%m%d%H"}
-            return layout.model_copy(update=dated)
+    for title, form in UNSURE_TIMES.items() if "timestamp" in {*lacking} - {*columns} else ():
+        if plain(title) not in used and (column := raw.column(title)):
+            fits = f"regexp_full_match({column}::VARCHAR, '{form}')"
+            if sql.row(db, f"SELECT bool_and({fits}) FROM (FROM {raw.rows} LIMIT 1)")[0]:
+                avazus = {"date_format": "%y%m%d%H"} if title == "hour" else {}
+                return layout.model_copy(
+                    update={"columns": columns | {"timestamp": title}} | avazus
+                )
     return layout.model_copy(update={"columns": columns})

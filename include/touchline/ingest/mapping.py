@@ -8,26 +8,12 @@ from touchline.ingest.expressions import Expression
 from touchline.ingest.raw import Raw, Wanted, plain
 from touchline.settings import Layout
 from touchline.tables.ads import AD_LOGS
-from touchline.tables.schema import Kind, column_name
+from touchline.tables.schema import Kind, further_name
 from touchline.tables.source import Source
 from touchline.tables.sources import CONVERSIONS, USER_TAGS
 
 # Without these, every conversion would quietly be worth 0.
 LIKE_VALUE = {"revenue", "amount", "total", "ordertotal", "ordervalue", "conversionvalue", "sales"}
-# Names that ingest has its own use for.
-RESERVED = {
-    "feed",
-    "file",
-    "line",
-    "delivery",
-    "recency",
-    "fault",
-    "faulty",
-    "person",
-    "time",
-    "timestamp",
-    "utc_date",
-}
 
 
 def check_layout(source: Source, layout: Layout) -> None:
@@ -36,8 +22,8 @@ def check_layout(source: Source, layout: Layout) -> None:
             continue
         if not source.further:
             raise unknown(f"{source.name} column", field, source.names)
-        if field != _further_name(field):
-            raise InputError(f"Call the {source.name} column {field!r} {_further_name(field)!r}.")
+        if field != further_name(field):
+            raise InputError(f"Call the {source.name} column {field!r} {further_name(field)!r}.")
 
 
 def with_further_columns(raw: Raw, source: Source, layout: Layout) -> tuple[Source, Layout]:
@@ -52,15 +38,10 @@ def with_further_columns(raw: Raw, source: Source, layout: Layout) -> tuple[Sour
     titles: dict[str, str] = {}
     for title in raw.header.values():
         if title and plain(title) not in taken:
-            if (name := _further_name(title)) in titles:
+            if (name := further_name(title)) in titles:
                 raise InputError(f"the columns {titles[name]!r} and {title!r} are too much alike.")
             titles[name] = title
     return source.widened(titles), layout.model_copy(update={"columns": layout.columns | titles})
-
-
-def _further_name(title: str) -> str:
-    name = column_name(title)
-    return f"own_{name}" if name in RESERVED else name
 
 
 def wanted_titles(source: Source, layout: Layout) -> Wanted:

@@ -37,6 +37,8 @@ class Reading:
         """Why the file must be stopped, if it must."""
         if len(self.bad) <= max_bad_share * (self.good_rows + len(self.bad)):
             return None
+        if not max_bad_share:
+            return f"{self.losses()}\nMend them."
         return (
             f"{self.losses(f', over the limit of {100 * max_bad_share:g}%')}\n"
             "Mend them, or raise max_bad_share (--max-bad-share) to go on without them."

@@ -165,7 +165,8 @@ class Parser:
 
     def _instant(self, cells: str, field: Column, stored: str) -> str:
         cell, zone = _cell(field), self.layout.timezone or "UTC"
-        if stored == "VARCHAR":
+        if stored == "VARCHAR" or (stored in INTEGERS and self.layout.date_format):
+            cell = f"{cell}::VARCHAR"
             return times.from_text(self.db, cells, cell, field.name, zone, self.layout.date_format)
         if stored.endswith(("TIME ZONE", "TZ_NS")):
             return f"{cell}::TIMESTAMPTZ"

@@ -171,7 +171,10 @@ class Audit:
         verb = {"blocked": "blocks", "warned": "warns on", "accepted": "is accepted on"}
         days = clock.describe(set(rows["date"]))
         lines = [f"Check {check.name} {verb[finding.status]} {days}: {_why(finding)}."]
-        shown = rows.drop(columns="date").drop_duplicates()
+        shown = rows.drop(columns="date")
+        shown = (
+            shown[~shown.astype(str).duplicated()] if shown.size else shown
+        )  # a cell may be a list
         if "written_at" in shown:  # a file is at fault, whichever of its days
             shown = shown.drop(columns=["written_at", "data_date"]).drop_duplicates()
         lines += [

@@ -32,8 +32,18 @@ def contest(lake: Lake, model: str, version: str, paired: Callable[[str], Paired
             wins, reason = True, "it is the first."
         elif day < day_of(champion):
             wins, reason = False, f"the champion, {champion}, is newer."
+        elif day in {
+            day_of(e.version) for e in registry.history().events if e.action != "promoted"
+        }:
+            wins, reason = False, "a version of this date was rolled back."
         elif not (losses := paired(champion)).trials:
-            wins, reason = False, f"every reserved row is one that {champion} may have seen."
+            wins, reason = (
+                False,
+                (
+                    f"{champion} may have seen every reserved row. New rows need a later "
+                    "time, or with none, a new file or the end of an old one."
+                ),
+            )
         else:
             loss, rival = (float(own.sum() / losses.trials) for own in losses[:2])
             gaps = losses.challenger - losses.champion

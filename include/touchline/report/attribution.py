@@ -19,7 +19,7 @@ ABOUT = {
     "markov": "asks how many conversions would be lost if a channel left every journey.",
 }
 CHANNEL = Column("channel", "Channel", "channel")
-RETURNS = Column("cost", "Cost", "amount"), Column("roi", "Value per unit spent", "ratio")
+RETURNS = Column("cost", "Cost", "amount"), Column("roi", "ROI: value ÷ cost", "ratio")
 
 
 def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
@@ -201,7 +201,8 @@ def _transitions(shelf: Shelf, day: date, of_kind: str) -> list[Block]:
         return f"string_split({state}, ' > ')[-1]"
 
     moves = shelf.rows(
-        f"""SELECT {last("from_state")} AS here, {last("to_state")} AS next, sum(journeys) AS journeys
+        f"""SELECT {last("from_state")} AS here, {last("to_state")} AS next,
+            sum(journeys) AS journeys
         FROM (
             FROM {shelf.view(results.TRANSITIONS, [day])} WHERE {of_kind}
             QUALIFY model = min(model) OVER ()
@@ -209,7 +210,9 @@ def _transitions(shelf: Shelf, day: date, of_kind: str) -> list[Block]:
     )
     by_state = grouped(moves, "here")
     sizes = {state: sum(move["journeys"] for move in own) for state, own in by_state.items()}
-    states = sorted(sizes, key=lambda state: -sizes[state])[: MAPPED_CHANNELS + 1]
+    states = sorted(sizes, key=lambda state: (state != "(start)", -sizes[state]))[
+        : MAPPED_CHANNELS + 1
+    ]
     labels = {state: state for state in states if state != "(start)"}
     labels |= {"(conversion)": "converts", "(null)": "nothing more"}
     rows = [

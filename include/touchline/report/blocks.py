@@ -30,7 +30,7 @@ class Series:
     name: str
     points: Sequence[Sequence[Any]]  # x and y; for a band, x, low and high
     style: Style = "line"
-    colour: int | str = 0  # a place in the palette, a channel, or "muted"
+    colour: int | str = 0  # a place in the palette, a channel, "plain" or "muted"
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,18 @@ def figures(shown: Iterable[tuple[str, Any, Format]]) -> Block:
 
 
 def table(title: str, rows: Sequence[Row], *columns: Column, about: str = "") -> Block:
-    """A column with nothing in it is left out."""
+    """An empty column is left out. A row's bars take its `colour`, or its `channel`'s."""
     columns = tuple(c for c in columns if any(row.get(c.name) not in (None, "") for row in rows))
     names = [name for column in columns for name in (column.name, *(column.interval or ()))]
+    colours = [row.get("colour", row.get("channel", "plain")) for row in rows[:MOST_ROWS]]
     about += f" These are the first {MOST_ROWS:,} of {len(rows):,}." * (len(rows) > MOST_ROWS)
     cells = [[row.get(name) for name in names] for row in rows[:MOST_ROWS]]
-    shown = {"columns": list(map(asdict, columns)), "names": names, "rows": cells}
+    shown = {
+        "columns": list(map(asdict, columns)),
+        "names": names,
+        "rows": cells,
+        "colours": colours,
+    }
     return {"kind": "table", "title": title, "about": about, **shown}
 
 

@@ -64,16 +64,16 @@ def _plan(shelf: Shelf, day: date) -> list[Block]:
             Column("change", "Change", "change"),
             gain,
         ),
-        *(Column("marginal_roi", "The next unit brings", "ratio"), Column("why", "Note")),
+        *(Column("marginal_roi", "Marginal ROI", "ratio"), Column("why", "Note")),
         Column("expected_clicks", "Expected clicks", "count"),
-        about="The largest moves come first. Intervals are 90%.",
+        about="The largest moves come first. Marginal ROI is what one more unit would bring.",
     )
     returns = blocks.table(
         "What the last four weeks returned",
         [r for r in latest(shelf, weekly.BUDGET_RETURNS, day, "cost DESC") if not r["campaign"]],
         *(CHANNEL, Column("status", "Status"), Column("cost", "Cost", "amount")),
         Column("value", "Value so far", "amount"),
-        Column("roi", "Value per unit spent", "ratio", bar=True, interval=("roi_low", "roi_high")),
+        Column("roi", "ROI: value ÷ cost", "ratio", bar=True, interval=("roi_low", "roi_high")),
         about="It allows for conversions that are still to come.",
     )
     lines = [blocks.line(text) for row in summaries for text in sentences(dict(row))]
@@ -128,8 +128,8 @@ def _frontier(shelf: Shelf, day: date, summaries: list[Row], measure: str) -> Bl
         own = frontiers[summary["campaign"]]
         chosen = [row for row in own if row["total"] == summary["budget"]]
         series = [
-            Series("The best plan at each total", points(own, "total", measure)),
-            Series("Proposed", points(chosen, "total", measure), "dots"),
+            Series("The best plan at each total", points(own, "total", measure), "line", "plain"),
+            Series("Proposed", points(chosen, "total", measure), "dots", "plain"),
         ]
         x, y = (Axis(axis.label, from_zero=False) for axis in _axes(measure, "Total spend a week"))
         views[summary["campaign"] or "The main budget"] = [
@@ -145,16 +145,18 @@ def _bids(shelf: Shelf, day: date, exist: bool) -> list[Block]:
     every = shelf.rows(f"SELECT count(*) AS n FROM {bids}")[0]["n"] // SAMPLED_BIDS + 1
     rows = shelf.rows(
         f"""WITH sampled AS MATERIALIZED (
-            SELECT channel, bid, value_bid FROM {bids} USING SAMPLE {100 / every:.9f}% (bernoulli, 0)
+            SELECT channel, bid, value_bid FROM {bids}
+            USING SAMPLE {100 / every:.9f}% (bernoulli, 0)
         ),
         widths AS (
             SELECT channel, greatest(quantile_disc(value_bid, 0.98), 1e-9) / {BINS} AS width,
-                count(*) AS users FROM sampled GROUP BY 1
+                count(*) AS users, avg(bid) AS usual FROM sampled GROUP BY 1
         )
         SELECT channel, kind, (least(floor(amount / width), {BINS})::INT + 0.5) * width AS amount,
             count(*) / any_value(users) AS share
-        FROM (UNPIVOT sampled ON bid, value_bid INTO NAME kind VALUE amount) JOIN widths USING (channel)
-        GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
+        FROM (UNPIVOT sampled ON bid, value_bid INTO NAME kind VALUE amount)
+        JOIN widths USING (channel)
+        GROUP BY 1, 2, 3 ORDER BY any_value(usual) DESC, 1, 2, 3"""
     )
     qinis = grouped(
         shelf.rows(f"FROM {shelf.view(weekly.LIFT_QINI, [day])} ORDER BY share"), "channel"
@@ -169,7 +171,7 @@ def _bids(shelf: Shelf, day: date, exist: bool) -> list[Block]:
                 Series("By lift", points(kinds["bid"], "amount", "share"), "bars", channel),
                 Series("By value", points(kinds["value_bid"], "amount", "share"), "bars", "muted"),
             ],
-            about="A lift bid pays only for what the ad adds. A value bid also pays for what would come anyway.",
+            about="A lift bid pays for what the ad adds; a value bid also for what comes anyway.",
         )
         views[channel] = [blocks.beside(spread, _qini(channel, qinis.get(channel)))]
     return [blocks.tabs("Channel", views), promotions(shelf, "lift")]

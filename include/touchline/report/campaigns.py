@@ -28,7 +28,8 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
     verdicts = latest_verdicts(shelf, day)
     sizes = shelf.rows(
         f"""SELECT campaign, sum(users) AS users FROM (
-            SELECT campaign, max(exposed_users) AS users FROM {shelf.view(tables.COHORT_HOURLY, [day])}
+            SELECT campaign, max(exposed_users) AS users
+            FROM {shelf.view(tables.COHORT_HOURLY, [day])}
             WHERE tag = '{WHOLE}' GROUP BY campaign, bucket
         ) GROUP BY 1 ORDER BY 2 DESC, 1"""
     )
@@ -53,11 +54,14 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
 
 
 def latest_verdicts(shelf: Shelf, day: date) -> list[Row]:
-    """Those that call for action first."""
+    """Those that call for action first, each with the figures that it rests on."""
+    deciding = (f"if(basis = 'actuals', actual_{n}, {n}) AS {n}" for n in ("lift", "low", "high"))
     return [
         *shelf.rows(
-            f"""FROM {shelf.view(tables.CAMPAIGN_VERDICT, [day])}
-            QUALIFY rank() OVER (PARTITION BY campaign, horizon ORDER BY as_of DESC, replay DESC) = 1
+            f"""SELECT * REPLACE ({", ".join(deciding)})
+            FROM {shelf.view(tables.CAMPAIGN_VERDICT, [day])}
+            QUALIFY 1 = rank()
+                OVER (PARTITION BY campaign, horizon ORDER BY as_of DESC, replay DESC)
             ORDER BY list_position(['stop', 'keep', 'withheld', 'wait'], verdict), users DESC,
                 campaign, bucket, horizon"""
         )
@@ -75,7 +79,7 @@ class _Campaign:
         found = [blocks.heading(self.name)]
         for row in self.verdicts:
             later = f" (Retention on day {row['horizon']}.)" * (len(self.horizons) > 1)
-            found.append(blocks.line(row["message"] + later, row["verdict"]))
+            found.append(blocks.line(row["message"].partition(": ")[2] + later, row["verdict"]))
         views = {f"Day {horizon}": self._retention(horizon) for horizon in self.horizons}
         return [*found, blocks.tabs("Retention on", views), *self._metrics(), *self._record()]
 
@@ -160,7 +164,9 @@ class _Campaign:
         key = "tag", "tag_value", "bucket"
         found = {
             tuple(row[name] for name in key): {
-                "lift": row["lift"], "lift_low": row["low"], "lift_high": row["high"],
+                "lift": row["lift"],
+                "lift_low": row["low"],
+                "lift_high": row["high"],
                 "differs": "differs" if row["differs"] else None,
             }
             for row in self.shelf.rows(f"FROM {lifts} QUALIFY as_of = max(as_of) OVER ()")
@@ -170,7 +176,14 @@ class _Campaign:
             tag: [
                 blocks.table(
                     f"By {tag}",
-                    [{**row, **found.get(tuple(row[name] for name in key), {})} for row in own],
+                    [
+                        {
+                            **row,
+                            "colour": self._colour(row["bucket"]),
+                            **found.get(tuple(row[name] for name in key), {}),
+                        }
+                        for row in own
+                    ],
                     *(
                         Column("tag_value", tag),
                         BUCKET,
@@ -206,7 +219,8 @@ class _Campaign:
             for bucket, own in grouped(self._counts, "bucket").items():
                 colour = self._colour(bucket)
                 series.append(Series(bucket, points(own, "hour", metric), "line", colour))
-                for row in (row for row in ahead.get(metric, []) if row["bucket"] == bucket):
+                going_on = own[-1]["hour"] < 24
+                for row in (r for r in ahead.get(metric, []) if r["bucket"] == bucket and going_on):
                     now = next((r[metric] for r in own if r["as_of"] == row["as_of"]), None)
                     ends = ((row["hour"] + 1, "next_hour"), (24, "end_of_day"))
                     path = [(row["hour"], now, now, now)] * (now is not None)

@@ -65,7 +65,7 @@ def _scores(card: Card) -> Block:
         Column("skill", "Above chance", "precise", bar=True),
         Column("log_loss", "Log loss", "precise"),
         Column("used", "In scoring", "badge"),
-        about="On rows that none of them saw. A lower log loss is better. “calibrated” scores the ads.",
+        about="On rows that none saw. A lower log loss is better. “calibrated” scores the ads.",
     )
 
 
@@ -85,4 +85,6 @@ def promotions(shelf: Shelf, model: str) -> Block:
         f"FROM {shelf.view(PROMOTIONS)} WHERE model = '{model}' ORDER BY recorded_at DESC"
     )
     columns = Column("version", "Version"), Column("decision", "Decision", "badge")
-    return blocks.table("Champion history", rows, *columns, Column("reason", "Because"))
+    return blocks.table(
+        f"Champions of the {model} model", rows, *columns, Column("reason", "Because")
+    )

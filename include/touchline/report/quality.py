@@ -11,6 +11,14 @@ from touchline.tables.records import CHECK_RESULTS, QUARANTINE
 
 RECENT_FILES = 200  # a run writes two or three
 TROUBLES = ("failed", "stopped", "missing", "stale", "quarantined")
+# A check that only that job makes.
+JOBS = {
+    "daily": "history",
+    "hourly": "counts_never_fall",
+    "click model": "clicks_within_impressions",
+    "budget": "within_total",
+    "bids": "lift_bids.nulls",
+}
 STATES = "blocked", "accepted", "warned", "passed"
 
 
@@ -19,7 +27,8 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
     results = shelf.open(CHECK_RESULTS).newest(RECENT_FILES).view(shelf.db)
     counts = ", ".join(f"nullif(count_if(status = '{s}'), 0)::INT AS {s}" for s in STATES)
     runs = shelf.rows(
-        f"""SELECT run_id AS run, max(recorded_at) AS ended, min(date) AS first, max(date) AS last, {counts}
+        f"""SELECT run_id AS run, max(recorded_at) AS ended, min(date) AS first, max(date) AS last,
+            {counts}, list(DISTINCT check_name) AS checks
         FROM {results} GROUP BY 1 ORDER BY 2 DESC"""
     )
     if not runs:
@@ -27,18 +36,23 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
             [*found, shelf.lacking("check result", ["touchpoints"], "daily"), *_files(shelf)]
         )
     for run in runs:
+        run["job"] = next((job for job, mark in JOBS.items() if mark in run["checks"]), "")
         run["ended"] = shelf.local(run["ended"])
         run["days"] = " to ".join(dict.fromkeys(map(str, (run["first"], run["last"]))))
     # The latest run that was blocked comes first, for it is the one that people come to see.
     order = sorted(runs, key=lambda run: not (run["blocked"] and run in runs[:10]))
     which = blocks.chosen(
-        asked, "run", "Run", {r["run"]: f"{r['ended']}, on {r['days']}" for r in order}
+        asked,
+        "run",
+        "Run",
+        {r["run"]: f"{r['ended']}, {r['job'] or 'run'} for {r['days']}" for r in order},
     )
     listing = blocks.table(
         "The latest runs",
         runs,
         *(
             Column("run", "Run", link="run"),
+            Column("job", "Job"),
             Column("ended", "Checked at"),
             Column("days", "Days of data"),
         ),

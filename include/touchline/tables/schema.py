@@ -37,12 +37,32 @@ ARROW_TYPES = {
 
 # Far beyond any real amount, and finite, so that a range check refuses infinity.
 LARGEST_NUMBER = 1e15
+# Names that ingest has its own use for.
+RESERVED = {
+    "feed",
+    "file",
+    "line",
+    "delivery",
+    "recency",
+    "fault",
+    "faulty",
+    "person",
+    "time",
+    "timestamp",
+    "utc_date",
+}
 
 
 def column_name(text: str) -> str:
     """A user's name for something, in a form that SQL and every Delta reader take as it is."""
     words = re.findall(r"(?:[0-9a-z]|[^\x00-\x7f\s])+", text.lower())
     return "_".join(words) or "unnamed"
+
+
+def further_name(title: str) -> str:
+    """Of a column that a source keeps beside its declared ones."""
+    name = column_name(title)
+    return f"own_{name}" if name in RESERVED else name
 
 
 @dataclass(frozen=True)

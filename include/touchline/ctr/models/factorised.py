@@ -15,7 +15,7 @@ from touchline.saved import Array
 RATE = 0.025
 BIAS_VARIANCE, SLOPE_VARIANCE, FACTOR_VARIANCES = 0.03, 0.01, (0.005, 0.05)
 FACTORED_ROWS = 10  # a one-hot in fewer has only a bias
-PASSES, MOST_STEPS, TUNING_ROWS = 5, 1_500_000, 100_000
+PASSES, STEPS_A_ROW, MOST_STEPS, TUNING_ROWS = 5, 30, 1_500_000, 100_000
 
 
 class Factorised(Scorer):
@@ -95,7 +95,13 @@ class Factorised(Scorer):
         impressions = outcomes.impressions.sum()
         rarer = min(outcomes.clicks.sum(), outcomes.misses.sum())
         worth = self.pair_share / max(rarer, 1) + (1 - self.pair_share) / impressions
-        count = int(min(PASSES / worth, MOST_STEPS / (1 + self.pair_share)))
+        count = int(
+            min(
+                PASSES / worth,
+                MOST_STEPS / (1 + self.pair_share),
+                STEPS_A_ROW * len(outcomes.clicks),
+            )
+        )
         steps = np.column_stack(
             [drawn(outcomes.impressions, count, random), np.full(count, sgd.SINGLE)]
         )

@@ -23,7 +23,7 @@ from touchline.errors import InputError
 from touchline.lake import Lake, Staging
 from touchline.pipelines import promotion
 from touchline.pipelines.audit import REPORT, Audit
-from touchline.pipelines.budget import season
+from touchline.pipelines.budget import gaps, season
 from touchline.pipelines.budget.season import Season
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.registry import Registry, day_of
@@ -53,8 +53,12 @@ def make_bids(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pla
                 "No conversion follows a touch. Are user ids written alike in each file?"
             )
         past, channels = Past(loaded.history, _tags(lake, plan, loaded)), _paid_channels(loaded)
-        details = incremental.details()
-        anchors = Anchors.of(past, details[CHANNEL_EFFECTS], details[DELAY_CURVES])
+        no_costs = pd.DataFrame(columns=["date", "channel", "campaign"]).assign(cost=0.0)
+        books, notes = gaps.checked_books(Audit(workspace, plan, [plan.day]), loaded, no_costs)
+        for note in notes:
+            log.warning(note)
+        details, watched = incremental.details(), 1 - books.gaps["conversions"].mean()
+        anchors = Anchors.of(past, details[CHANNEL_EFFECTS], details[DELAY_CURVES], watched)
         observed = Examples.observed(past, channels, plan.settings.attribution.seed)
         tests = Examples.randomised(past, _enrolled(loaded))
         learned, *tested = (own.take(~own.reserved(past)) for own in (observed, *tests))
@@ -122,7 +126,12 @@ def _paid_channels(loaded: Season) -> list[str]:
         costs = source.costs(
             f"date BETWEEN '{loaded.days[0]}' AND '{loaded.days[-1]}' AND cost > 0"
         )
-        names = sorted({*names} & {*costs["channel"].to_pylist()})
+        if (paid := sorted({*costs["channel"].to_pylist()})) and not {*names} & {*paid}:
+            raise InputError(
+                f"No channel has both spend ({gaps.named(paid)}) and touches "
+                f"({gaps.named(names)}). Make their names agree, with `rename` under [channels]."
+            )
+        names = [name for name in names if name in (paid or names)]
     return [name for name in names if not matches(name, [*rules.direct, *(rules.unpaid or ())])]
 
 

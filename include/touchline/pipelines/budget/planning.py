@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from datetime import date
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
@@ -15,19 +14,17 @@ from touchline.attribution.models import make_model
 from touchline.attribution.models.base import Fitted
 from touchline.budget.books import Books
 from touchline.budget.planner import Planner
-from touchline.budget.record import RECENT_DAYS
 from touchline.budget.tables import planned
 from touchline.calendar import Calendar
 from touchline.errors import InputError
 from touchline.lake import Lake, Staging
 from touchline.pipelines.audit import REPORT, Audit
-from touchline.pipelines.budget import season
+from touchline.pipelines.budget import gaps, season
 from touchline.pipelines.budget.reading import explanation
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.week import Part, Plan, conclude
 from touchline.quality.checks import Check, within
 from touchline.tables.ads import AD_SOURCES
-from touchline.tables.records import ACCEPTANCES
 from touchline.tables.schema import Table
 from touchline.tables.sources import DAILY_SOURCES, SPEND, TOUCHPOINTS
 from touchline.tables.weekly import BUDGET_PLAN, BUDGET_RESULTS, BUDGET_SUMMARY
@@ -36,7 +33,7 @@ from touchline.workspace import Workspace
 log = logging.getLogger(__name__)
 
 LEAST_DAYS = 7
-MOST_MISSING_DAYS = 7  # of the last four weeks, for any channel and source
+OUT_OF_STEP = 2
 
 
 def make_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
@@ -47,9 +44,7 @@ def make_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pla
         costs = loaded.source.costs(f"date BETWEEN '{loaded.days[0]}' AND '{plan.day}'").to_pandas()
         if not (costs["cost"] > 0).any():
             raise InputError(f"Nothing was spent from {clock.describe(loaded.days)}.")
-        accepted = (row for row in lake.read(ACCEPTANCES) if row["check_name"] == "missing_data")
-        books = Books(loaded.claims, costs, loaded.days, {row["date"] for row in accepted})
-        notes = _check_gaps(Audit(workspace, plan, [plan.day]), books)
+        books, notes = gaps.checked_books(Audit(workspace, plan, [plan.day]), loaded, costs)
         unpaid = [*settings.channels.direct, *(settings.channels.unpaid or ())]
         unjudged = [name for name in {*costs["channel"]} if matches(name, unpaid)]
         outcomes = {
@@ -81,7 +76,7 @@ def make_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pla
             clicks,
             settings.attribution.seed,
         )
-    notes += outcomes[rules.model].remarks()
+    notes += [*_remarks(books), *outcomes[rules.model].remarks()]
     made[BUDGET_SUMMARY] = made[BUDGET_SUMMARY].assign(
         notes=pd.Series([notes] * len(made[BUDGET_SUMMARY])),
         scenario=rules.scenario,
@@ -96,36 +91,14 @@ def make_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pla
     return plan
 
 
-def _check_gaps(audit: Audit, books: Books) -> list[str]:
-    """Returns a note on each stretch of days that the plan leaves out."""
-    channels, notes, rows = books.keys["channel"].unique(), [], []
-    for source, cells in books.gaps.items():
-        for whose, days in _stretches(cells, channels, books.days):
-            notes.append(
-                f"Left out {clock.describe(days)} for {whose}: `{source}` seems to lack rows."
-            )
-            recent = [day for day in days if day in books.days[-RECENT_DAYS:]]
-            row = {"date": audit.days[0], "source": source, "channels": whose}
-            rows += [row | {"data_date": day, "days": len(recent)} for day in recent]
-    why, advice = "over a week of the last four seems to be missing", "Deliver those days."
-    audit.judge(
-        pd.DataFrame(rows),
-        Check("missing_data", *within("days", 0, MOST_MISSING_DAYS), why, advice),
-    )
-    conclude(audit)
-    return notes
-
-
-def _stretches(
-    cells: np.ndarray, channels: np.ndarray, days: list[date]
-) -> Iterator[tuple[str, list[date]]]:
-    """Channels that lack the same days are named together."""
-    patterns, which = np.unique(cells, axis=0, return_inverse=True)
-    for n, pattern in enumerate(patterns):
-        if pattern.any():
-            names = ["every channel"] if len(patterns) == 1 else list(channels[which == n])
-            more = f" and {len(names) - 5} more" * (len(names) > 5)
-            yield ", ".join(names[:5]) + more, [days[d] for d in np.flatnonzero(pattern)]
+def _remarks(books: Books) -> Iterator[str]:
+    if lumps := list(books.channels[books.billing_days > 0]):
+        yield f"Billed in lumps, which are spread over the days: {gaps.named(lumps)}."
+    if changed := books.out_of_step(OUT_OF_STEP):
+        yield (
+            f"Last week's spend was far from the weeks before for {gaps.named(changed)}. The plan "
+            "starts from the mean, over four weeks at most; `min` or `max` overrides that."
+        )
 
 
 def _clicks(lake: Lake, plan: Plan, names: ChannelNames) -> dict[str, float]:

@@ -10,8 +10,8 @@ from touchline.errors import InputError
 from touchline.pipelines.query import query
 from touchline.workspace import Workspace
 
-SHOWN = """channel, campaign, current, budget, expected_value, expected_gain, gain_low, gain_high,
-    marginal_roi, bound, curve, reversed_by, expected_clicks"""
+SHOWN = """channel, campaign, current, budget, expected_value, expected_conversions,
+    expected_gain, gain_low, gain_high, marginal_roi, bound, curve, reversed_by, expected_clicks"""
 
 
 def latest(workspace: Workspace, day: date | None = None, method: str = "curves") -> pa.Table:

@@ -29,7 +29,7 @@ def features(clicks: ClickLog, settings: Ctr, reserve: bool) -> tuple[Survey, En
     log.info(
         "%s clicks in %s impressions, in %s rows, split %s. The columns:\n%s",
         *(f"{count:,.0f}" for count in (found.clicks, found.impressions, found.rows)),
-        "by time" if found.split.starts else "evenly, for want of enough distinct timestamps",
+        "by time" if found.split.starts else "by line, for want of a `timestamp` that varies",
         roles.described(found.columns),
     )
     with tempfile.TemporaryDirectory(prefix="touchline-") as scratch, threadpool_limits(1):

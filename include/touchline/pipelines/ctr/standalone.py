@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from touchline import clock, sql
-from touchline.ctr.log import DEPTH, POSITION, ClickLog
+from touchline.ctr.log import DEPTH, HOUR, POSITION, WEEKDAY, ClickLog, key
 from touchline.ctr.models import MODELS
 from touchline.ctr.survey import USABLE, rules
 from touchline.errors import InputError, unknown
@@ -24,7 +24,7 @@ from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.registry import Registry
 from touchline.settings import Ctr, Role
 from touchline.tables.ads import AD_LOGS, CANDIDATES
-from touchline.tables.schema import column_name
+from touchline.tables.schema import further_name
 from touchline.workspace import SETTINGS_FILE
 
 logger = logging.getLogger(__name__)
@@ -124,18 +124,22 @@ def predict_ctr(
     card, names = chosen.card, [column.name for column in chosen.model.encoder.columns]
     options = present(date_format=date_format, decimal=decimal, encoding=encoding)
     mapped = card.layout.get("columns", {})
-    options |= {"columns": mapped | dict(columns or {}), "timezone": card.settings["timezone"]}
+    selected = card.layout.get("select", {}).items()
+    options["columns"] = mapped | dict(columns or {})
+    options["select"] = {name: how for name, how in selected if name not in ("click", "impression")}
+    options["timezone"] = card.layout.get("timezone", card.settings["timezone"])
     # No row may go missing, for results are matched to rows by their order.
     layout = lone_layout(card.layout | options | {"max_bad_share": 0})
     with sql.connect(MEMORY) as db:
         parts, sides = _parts(db, log, "training")
-        scored = []
-        for part in parts:
-            rows = given.read_all(db, [part], CANDIDATES, layout, mapped, located=True).rows
+        scored, is_list = [], isinstance(log, list | tuple)
+        for part in parts if is_list or len(parts) == 1 else sorted(parts):
+            read = given.read_all(db, [part], CANDIDATES, layout, mapped, located=True)
+            rows = read.rows
             ads = chosen.completed(ClickLog(db, rows, **sides, zone=card.settings["timezone"]))
-            _remark_on_absent(names, ads)
-            ads = _as_if_first(ads, chosen) if rank or by else ads
-            frame = chosen.model.scored(ads).select(["ctr"]).to_pandas()
+            _remark_on_absent(names, ads, "timestamp" in read.fields)
+            placed = _as_if_first(ads, chosen) if rank or by else ads
+            frame = chosen.model.scored(placed).select(["ctr"]).to_pandas()
             scored.append(frame.assign(query=_queries(ads, by)) if rank or by else frame)
     frame = pd.concat(scored, ignore_index=True)
     if rank or by:
@@ -175,9 +179,10 @@ def _parts(db: sql.Connection, log: Any, unwanted: str) -> tuple[list[Any], dict
     return parts, sides
 
 
-def _remark_on_absent(names: list[str], ads: ClickLog) -> None:
+def _remark_on_absent(names: list[str], ads: ClickLog, timed: bool) -> None:
     wanted = [name for name in names if " " not in name]  # the others are derived
-    absent = ", ".join(name for name in wanted if name not in ads.names)
+    untimed = ["timestamp"] * (not timed and (HOUR in names or WEEKDAY in names))
+    absent = ", ".join([name for name in wanted if name not in ads.names] + untimed)
     if not {*wanted} & {*ads.names}:
         raise InputError(
             f"The log has none of the model's columns: {absent}. Map them with --column."
@@ -193,6 +198,8 @@ def _as_if_first(ads: ClickLog, version: Version) -> ClickLog:
         name: np.interp(rank, scales[name].ranks, scales[name].values) if name in scales else None
         for name, rank in ((POSITION, 0), (DEPTH, 0.5))
     }
+    if places[POSITION] is None and any(c.name == POSITION for c in version.model.encoder.columns):
+        logger.warning("Positions are not numbers, so each ad is scored at an unknown one.")
     fixed = {n: "NULL::VARCHAR" if at is None else f"'{round(at)}'" for n, at in places.items()}
     kept = [sql.name(name) for name in sql.columns(ads.db, ads.rows) if name not in fixed]
     selected = ", ".join([*kept, *(f"{value} AS {name}" for name, value in fixed.items())])
@@ -200,8 +207,10 @@ def _as_if_first(ads: ClickLog, version: Version) -> ClickLog:
 
 
 def _queries(ads: ClickLog, by: str | None) -> Any:
-    if by and column_name(by) not in ads.own_names:
+    if by and further_name(by) not in ads.own_names:
         raise unknown("column", by, ads.own_names)
-    names = [column_name(by)] if by else [name for name in QUERY_COLUMNS if name in ads.own_names]
-    query = sql.name(names[0]) if names else "''"
+    names = [further_name(by)] if by else [name for name in QUERY_COLUMNS if name in ads.own_names]
+    if not names:
+        logger.warning("No column names the query, so all rows are ranked together. See --by.")
+    query = key(sql.name(names[0])) if names else "0"
     return sql.arrow(ads.db, f"SELECT {query} FROM {ads.rows} ORDER BY line")[0].to_numpy()

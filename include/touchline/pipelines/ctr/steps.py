@@ -43,10 +43,8 @@ def review_champion(workspace: Workspace, plan: Plan, track: Track = untracked) 
     registry = Registry.of(lake, NAME)
     if earlier := [name for name in registry.champions if day_of(name) < plan.day]:
         champion = Version(registry.path(earlier[-1]))
-        last, files = champion.card.last, sql.texts(champion.card.files)
-        newer = f"epoch_us(timestamp) > {clock.micros(last)}" if last else f"file NOT IN {files}"
         with _log(lake, plan) as log:
-            chance, outcomes = champion.predictions(_thinned(log.where(newer)))
+            chance, outcomes = champion.predictions(_thinned(log.where(champion.since(log)[0])))
         if len(chance):
             replay = any(row["date"] == plan.day for row in lake.read(CTR_PERFORMANCE))
             row = {"date": plan.day, "version": earlier[-1], "replay": replay}
@@ -118,6 +116,8 @@ def evaluate(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan
     judged = Judged.load(_staged(workspace, plan, "judged"))
     with _log(Lake(workspace.lake), plan) as log:
         card = write_card(log, found, model, judged, plan.settings.ctr, plan.faults)
+        if layout := plan.settings.sources.get("ad_logs"):
+            card.layout = layout.model_dump(exclude_defaults=True, exclude={"until", "where"})
         _challenger(workspace, plan).save(model, card, log)
     return plan
 
@@ -146,13 +146,11 @@ def promote(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
 
     def paired(name: str) -> promotion.Paired:
         champion = Version(registry.path(name))
-        unseen = f"{split.part('epoch_us(timestamp)')} >= {split.judge[0]}"
-        # A champion that was split as this one is has never seen the same lines.
-        if champion.card.last and (split.starts or champion.card.unseen_from):
-            since = champion.card.unseen_from or champion.card.last + clock.MICROSECOND
-            unseen += f" AND coalesce(epoch_us(timestamp) >= {clock.micros(since)}, true)"
+        reserved = f"{split.part('epoch_us(timestamp)')} >= {split.judge[0]}"
+        # A champion that was split in another way may have seen any row but the new ones.
+        alike = bool(split.starts) == bool(champion.card.unseen_from)
         with _log(lake, plan) as log:
-            rows = _thinned(log.where(unseen))
+            rows = _thinned(log.where(champion.since(log)[alike]).where(reserved))
             (new, outcomes), (old, _) = challenger.predictions(rows), champion.predictions(rows)
         return promotion.Paired(
             outcomes.losses(new), outcomes.losses(old), outcomes.impressions.sum()

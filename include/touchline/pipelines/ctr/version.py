@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from scipy.special import expit
 
 from touchline import clock, sql
@@ -17,7 +18,7 @@ from touchline.ctr.card import Card, Fit
 from touchline.ctr.log import ClickLog
 from touchline.ctr.model import ClickModel
 from touchline.ctr.outcomes import Outcomes
-from touchline.ctr.survey import Survey
+from touchline.ctr.survey import MARK, Survey
 from touchline.saved import Array, Saved
 from touchline.settings import Ctr
 from touchline.tables.ads import AD_PROFILES, AD_TOKENS
@@ -70,6 +71,31 @@ class Version:
                     rows = f"(FROM {own} UNION ALL BY NAME {others})"
                 tables[name] = rows
         return replace(log, **tables)
+
+    def since(self, log: ClickLog) -> tuple[str, str]:
+        """Conditions for the rows that came after its log, and for those that may judge it.
+
+        With no time, rows are known by their line, so a file that was rewritten has neither.
+        """
+        card = self.card
+        if card.last:
+            reserved = clock.micros(card.unseen_from) if card.unseen_from else 0
+            later = "coalesce(epoch_us(timestamp) >= {}, true)".format
+            return later(clock.micros(card.last) + 1), later(reserved)
+        rows = [
+            {"file": file, "last": last, "mark": mark} for file, (last, mark) in card.files.items()
+        ]
+        then = sql.register(log.db, pa.Table.from_pylist(rows))
+        intact = log.db.execute(
+            f"""SELECT file, last FROM (SELECT file, line, click FROM {log.rows})
+            JOIN {then} USING (file)
+            WHERE line <= last GROUP BY file, last, mark HAVING {MARK} = mark"""
+        ).fetchall()
+        new = f"file NOT IN {sql.texts(card.files)}"
+        added = (f"(file = {sql.text(file)} AND line > {last})" for file, last in intact)
+        return " OR ".join(
+            [new, *added]
+        ), f"{new} OR file IN {sql.texts(f for f, _ in intact)}::VARCHAR[]"
 
     def predictions(self, log: ClickLog) -> tuple[Floats, Outcomes]:
         """For a log with clicks, in an order that is the same for every version."""

@@ -25,7 +25,7 @@ function axisOption(axis, gap, xs) {
 const axisText = (value, axis) =>
   axis.format === "date"
     ? new Date(value * DAY).toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" })
-    : formatted(value, axis.format);
+    : formatted(value, axis.format).replace(/\.0+(?=%?$)/, "");
 
 function seriesOptions({ name, points, style, colour }, number) {
   const color = palette.of(colour);

@@ -14,7 +14,7 @@ const NUMBERS = {
   change: (value) => signed(value, amount(value)),
   ratio: (value) => (value && Math.abs(value) < 0.1 ? significant(value, 2) : digits(value, Math.abs(value) < 100 ? 2 : 0)),
   precise: (value) => digits(value, 4),
-  percent: (value) => (Math.abs(value) < 0.01 ? significant(100 * value, 2) : digits(100 * value, 0, 1)) + "%",
+  percent: (value) => (Math.abs(value) < 0.01 ? significant(100 * value, 2) : digits(100 * value, 1)) + "%",
   points: (value) => signed(value, digits(100 * value, 1)) + " pts",
   hour: (value) => String(value).padStart(2, "0") + ":00",
 };
@@ -27,6 +27,7 @@ const palette = {
   channels: [],
   // A place in the palette, or a channel. One without a colour of its own is grey.
   of(key) {
+    if (key === "plain" && !this.channels.includes(key)) return cssValue("--plain");
     const place = typeof key === "number" ? key % 8 : this.channels.indexOf(key);
     return cssValue(place < 0 ? "--grey" : `--colour-${place}`);
   },

@@ -2,6 +2,7 @@
 "use strict";
 
 const FIRST_ROWS = 12;
+const COLOUR = Symbol("colour");
 const FORMULA = /^(?![-+]?[\d.]*$)[-+=@\t\r]/;
 
 function csv(block) {
@@ -20,7 +21,7 @@ function download(block) {
 }
 
 function drawTable(block, state) {
-  const rows = block.rows.map((cells) => Object.fromEntries(block.names.map((name, n) => [name, cells[n]])));
+  const rows = block.rows.map((cells, row) => ({ ...Object.fromEntries(block.names.map((name, n) => [name, cells[n]])), [COLOUR]: block.colours[row] }));
   const extent = (columns) => {
     const values = rows.flatMap((row) => columns.flatMap((column) => [column.name, ...(column.interval ?? [])].map((name) => row[name] ?? 0)));
     return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [0, 1e-12]);
@@ -51,7 +52,7 @@ function drawTable(block, state) {
     }
     if (!column.bar) return [text, range && element("small", {}, range)];
     const fill = stretch("fill", 0, value);
-    fill.style.background = palette.of(row.channel ?? 0);
+    fill.style.background = palette.of(row[COLOUR]);
     const track = element("span", { className: "track" }, low < 0 && stretch("zero", 0, 0), fill, range && stretch("whisker", from, to));
     return [element("span", { className: "bar", title: range }, element("b", {}, text), track)];
   }
@@ -60,7 +61,7 @@ function drawTable(block, state) {
   function drawRow(row) {
     const cells = block.columns.map((column) => {
       const cell = element("td", { className: kind(column) }, ...content(row, column));
-      if (column.shaded) cell.style.background = `color-mix(in srgb, var(--colour-0) ${(55 * (row[column.name] ?? 0)) / darkest}%, transparent)`;
+      if (column.shaded) cell.style.background = `color-mix(in srgb, var(--plain) ${(55 * (row[column.name] ?? 0)) / darkest}%, transparent)`;
       return cell;
     });
     return element("tr", {}, ...cells);
