@@ -42,6 +42,7 @@ benchmark: $(READY)  ## Measure the figures in docs/
 	$(BIN)/python -m benchmarks.retention
 	$(BIN)/python -m benchmarks.ctr
 	$(BIN)/python -m benchmarks.budget
+	$(BIN)/python -m benchmarks.report
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

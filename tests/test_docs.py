@@ -16,7 +16,7 @@ def test_settings_shown_are_valid_and_links_lead_somewhere(page):
     for example in re.findall(r"(?s)```toml\n(.*?)```", text):
         Feeds(settings.Settings.parse(tomllib.loads(example), page.name))
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        linked = (page.parent / target if target else page).read_text()
+        linked = (page.parent / target if target else page).read_text(errors="ignore")
         headings = [re.sub(r"[^\w -]", "", h).lower() for h in re.findall(r"(?m)^#+ (.*)", linked)]
         assert not anchor or anchor in [heading.replace(" ", "-") for heading in headings]
 

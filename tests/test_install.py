@@ -29,6 +29,11 @@ def test_an_installed_copy_runs_demo_and_up_outside_the_checkout(tmp_path, origi
     run(UV, "venv", "--python", sys.executable, "env")
     run(UV, "pip", "install", "-p", "env", "-c", CHECKOUT / "requirements.txt", package)
 
+    if origin == "git":  # the same files as the wheel's, so it need only start
+        run(installed / "touchline", "init", "empty")
+        run(installed / "touchline", "report", "--workspace=empty")
+        return
+
     summary = pd.DataFrame(json.loads(run(installed / "touchline", "demo", "--format", "json")))
     truth = pd.read_csv(tmp_path / "demo/truth.csv")
     days = sorted(truth["timestamp"].str[:10].unique())
@@ -37,6 +42,8 @@ def test_an_installed_copy_runs_demo_and_up_outside_the_checkout(tmp_path, origi
     assert len(published & {*days[-15:]}) == 14
     bought = truth.loc[truth["timestamp"].str[:10].isin(published), "credit"].sum()
     assert list(summary.groupby("model")["conversions"].sum()) == pytest.approx([bought] * 3)
+
+    assert "What to do today" in (tmp_path / "demo/reports/report.html").read_text()
 
     with Up(tmp_path / "demo", installed) as up:
         assert up.finished("scheduled") == ["success"]

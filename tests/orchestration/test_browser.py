@@ -21,15 +21,19 @@ def submit(page, up, dag, fields, backfill=None):
     if backfill:
         dialog.get_by_text("Backfill", exact=True).click()
         for field, day in zip(
-            dialog.locator("input[type=datetime-local]").all(), backfill, strict=False
+            dialog.get_by_test_id("datetime-input").all(), backfill, strict=False
         ):
-            field.fill(f"{day}T00:00")
+            field.click()
+            page.locator("input[placeholder='YYYY/MM/DD']:visible").fill(f"{day:%Y/%m/%d}")
+            page.locator("input[placeholder='HH:mm']:visible").fill("00:00")
+            dialog.get_by_text("Date Range").click()
+            page.locator("input[placeholder='HH:mm']:visible").wait_for(state="hidden")
         dialog.get_by_text("runs will be triggered").wait_for()
         dialog.get_by_role("button", name="Run Backfill").click()
     else:
         for name, value in fields.items():
-            field = dialog.locator(f"#element_{name}")
-            if not field.is_visible():
+            field = dialog.locator(f"[name=element_{name}]")
+            if name == "total":
                 dialog.get_by_role("button", name="Budget").click()
             field.fill(value)
             field.blur()

@@ -89,7 +89,7 @@ class Planner:
         if not (earned.sum(axis=1) > 1e-9 * np.abs(earned).sum()).any():
             paid, touched = (
                 ", ".join(record.keys["channel"][own].unique()[:10]) or "none"
-                for own in (record.paid, record.touches.any(axis=1))
+                for own in (record.paid, record.touches.sum(axis=1) > 0)
             )
             raise InputError(
                 f"No paid channel shows any return by {self.rules.model}, so there is nothing to "

@@ -113,30 +113,26 @@ def training_weekly(folder: Path | str | None = None) -> DAG:
     def conclude(plan: str | None) -> None:
         weekly_tasks.conclude(plan)
 
-    with (
-        DAG(
-            "training_weekly",
-            description="The click model, next week's budget, and lift-based bids",
-            doc_md=DOC,
-            schedule=CronTriggerTimetable("0 4 * * MON", timezone=zone, run_immediately=True),
-            start_date=pendulum.datetime(2000, 1, 1, tz=zone),
-            catchup=False,
-            max_active_runs=2,
-            default_args=default_args(workspace),
-            params=_form(),
-            tags={"touchline"},
-        ) as dag,
-        TaskGroup("ctr"),
-    ):
-        plan = steps(ingested("ctr"), "check_ad_logs", "review_champion", "features")
-        trained = base_models.partial(plan=plan).expand(name=model_names(plan))
-        checked = steps(plan, "check_predictions", trigger_rule="all_done")
-        last = "blend", "evaluate", "check_model", "promote"
-        # An `all_done` task alone would turn a failed run green.
-        trained >> [
-            checked,
-            conclude(steps(checked, *last, publishes=(CTR_SCORES, PROMOTIONS))),
-        ]
+    with DAG(
+        "training_weekly",
+        description="The click model, next week's budget, and lift-based bids",
+        doc_md=DOC,
+        schedule=CronTriggerTimetable("0 4 * * MON", timezone=zone, run_immediately=True),
+        start_date=pendulum.datetime(2000, 1, 1, tz=zone),
+        catchup=False,
+        max_active_runs=2,
+        default_args=default_args(workspace),
+        params=_form(),
+        tags={"touchline"},
+    ) as dag:
+        with TaskGroup("ctr"):
+            plan = steps(ingested("ctr"), "check_ad_logs", "review_champion", "features")
+            trained = base_models.partial(plan=plan).expand(name=model_names(plan))
+            checked = steps(plan, "check_predictions", trigger_rule="all_done")
+            last = "blend", "evaluate", "check_model", "promote"
+            promoted = steps(checked, *last, publishes=(CTR_SCORES, PROMOTIONS))
+            # An `all_done` task alone would turn a failed run green.
+            trained >> [checked, conclude(promoted)]
         with TaskGroup("budget"):
             names = "check_inputs", "make_plan", "check_plan", "publish"
             steps(ingested("budget"), *names, publishes=BUDGET_RESULTS)

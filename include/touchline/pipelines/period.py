@@ -36,7 +36,8 @@ def period_credit(workspace: Workspace, days: Sequence[date], models: Sequence[s
         )
     lake = Lake(workspace.lake)
     with sql.connect() as db:
-        return summed_credit(db, *(lake.view(db, table, days) for table in SUMMED), models)
+        credit, draws, returns = (lake.view(db, table, days) for table in SUMMED)
+        return summed_credit(db, credit, draws, returns, models)
 
 
 def summed_credit(

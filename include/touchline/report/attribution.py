@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date
+from itertools import groupby
 
 from touchline import clock, sql
 from touchline.pipelines.period import SUMMED, summed_credit
@@ -64,10 +65,9 @@ def _periods(published: list[date]) -> dict[str, str]:
         start = max(last - (length - 1) * clock.DAY, first)
         days = (last - start).days + 1
         periods[f"{start}_{last}"] = f"{days} days to {last}" if days > 1 else str(last)
-    for month, days in reversed(
-        grouped(({"d": d, "m": f"{d:%B %Y}"} for d in published), "m").items()
-    ):
-        periods.setdefault(f"{days[0]['d']}_{days[-1]['d']}", month)
+    for month, its_days in groupby(reversed(published), lambda day: f"{day:%B %Y}"):
+        own = list(its_days)
+        periods.setdefault(f"{own[-1]}_{own[0]}", month)
     return periods
 
 

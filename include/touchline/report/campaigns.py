@@ -1,6 +1,6 @@
 """Each campaign's day: its forecast, its verdict, its segments and its real-time metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -111,9 +111,12 @@ class _Campaign:
 
     def _banded(self, rows: list[Row], x: str) -> list[Series]:
         return [
-            Series(bucket, points(own, x, *names), style, self._colour(bucket))
+            series
             for bucket, own in grouped(rows, "bucket").items()
-            for style, names in (("band", ("low", "high")), ("line", ("predicted",)))
+            for series in (
+                Series(bucket, points(own, x, "low", "high"), "band", self._colour(bucket)),
+                Series(bucket, points(own, x, "predicted"), "line", self._colour(bucket)),
+            )
         ]
 
     def _retention(self, horizon: int) -> list[Block]:
@@ -159,7 +162,7 @@ class _Campaign:
             rows
         )
 
-    def _segments(self, cohorts: list[Row], horizon: int) -> list[Block]:
+    def _segments(self, cohorts: Sequence[Row], horizon: int) -> list[Block]:
         lifts = self._own(tables.SEGMENT_LIFT, f"horizon = {horizon}")
         key = "tag", "tag_value", "bucket"
         found = {
