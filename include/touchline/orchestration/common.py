@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from pkgutil import resolve_name
 from typing import Any
 
+import pendulum
 from airflow.sdk import Asset, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
@@ -18,14 +19,19 @@ NAMES: dict[str, Any] = {"type": ["null", "array"], "items": {"type": "string"}}
 COPY_PATIENCE = timedelta(minutes=30)
 
 
-def default_args(workspace: Workspace) -> dict[str, Any]:
+def dag_options(workspace: Workspace) -> dict[str, Any]:
     return {
-        "owner": "touchline",
-        "retries": 3,
-        "retry_delay": timedelta(seconds=30),
-        "retry_exponential_backoff": 2.0,
-        "execution_timeout": timedelta(hours=2),
-        "on_failure_callback": notifiers(workspace),
+        "start_date": pendulum.datetime(2000, 1, 1, tz=workspace.settings.timezone),
+        "catchup": False,
+        "tags": {"touchline"},
+        "default_args": {
+            "owner": "touchline",
+            "retries": 3,
+            "retry_delay": timedelta(seconds=30),
+            "retry_exponential_backoff": 2.0,
+            "execution_timeout": timedelta(hours=2),
+            "on_failure_callback": notifiers(workspace),
+        },
     }
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import pendulum
 from airflow.sdk import (
     DAG,
     CronDataIntervalTimetable,
@@ -14,7 +13,7 @@ from airflow.sdk import (
 )
 
 from touchline.orchestration import daily_tasks
-from touchline.orchestration.common import NAMES, asset, default_args, override_fields, waiting
+from touchline.orchestration.common import NAMES, asset, dag_options, override_fields, waiting
 from touchline.tables import RESULTS
 from touchline.workspace import Workspace
 
@@ -72,12 +71,9 @@ def attribution_daily(folder: Path | str | None = None) -> DAG:
         doc_md=DOC,
         # A run's logical date is the start of its day of data, and it is due when that day ends.
         schedule=CronDataIntervalTimetable("0 0 * * *", zone),
-        start_date=pendulum.datetime(2000, 1, 1, tz=zone),
-        catchup=False,
         max_active_runs=4,
-        default_args=default_args(workspace),
         params=_form(),
-        tags={"touchline"},
+        **dag_options(workspace),
     ) as dag:
 
         @waiting("Reads new files, and waits for the day's data.")

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import pendulum
 from airflow.sdk import DAG, CronTriggerTimetable, Param, PokeReturnValue, get_current_context, task
 
 from touchline.orchestration import hourly_tasks
-from touchline.orchestration.common import NAMES, asset, default_args, override_fields, waiting
+from touchline.orchestration.common import NAMES, asset, dag_options, override_fields, waiting
 from touchline.tables import HOURLY_RESULTS
 from touchline.workspace import Workspace
 
@@ -63,12 +62,9 @@ def campaign_hourly(folder: Path | str | None = None) -> DAG:
         doc_md=DOC,
         # A run's logical date is its cut-off.
         schedule=CronTriggerTimetable("0 * * * *", timezone=zone, run_immediately=True),
-        start_date=pendulum.datetime(2000, 1, 1, tz=zone),
-        catchup=False,
         max_active_runs=4,
-        default_args=default_args(workspace),
         params=_form(),
-        tags={"touchline"},
+        **dag_options(workspace),
     ) as dag:
 
         @waiting("Reads new files, and waits for the hour's data.")

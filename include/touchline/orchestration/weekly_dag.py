@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any, get_args
 
-import pendulum
 from airflow.sdk import DAG, CronTriggerTimetable, Param, PokeReturnValue, TaskGroup, task
 
 from touchline.orchestration import weekly_tasks
-from touchline.orchestration.common import NAMES, asset, default_args, override_fields, waiting
+from touchline.orchestration.common import NAMES, asset, dag_options, override_fields, waiting
 from touchline.settings import Scenario
 from touchline.tables.schema import Table
 from touchline.tables.weekly import BID_RESULTS, BUDGET_RESULTS, CTR_SCORES, PROMOTIONS
@@ -118,12 +117,9 @@ def training_weekly(folder: Path | str | None = None) -> DAG:
         description="The click model, next week's budget, and lift-based bids",
         doc_md=DOC,
         schedule=CronTriggerTimetable("0 4 * * MON", timezone=zone, run_immediately=True),
-        start_date=pendulum.datetime(2000, 1, 1, tz=zone),
-        catchup=False,
         max_active_runs=2,
-        default_args=default_args(workspace),
         params=_form(),
-        tags={"touchline"},
+        **dag_options(workspace),
     ) as dag:
         with TaskGroup("ctr"):
             plan = steps(ingested("ctr"), "check_ad_logs", "review_champion", "features")
