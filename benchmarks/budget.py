@@ -172,7 +172,14 @@ def speed():
     logging.disable()
     spent = {}
     _timed(planning, "planned", spent)
-    _timed(boosting, "train", spent)
+    folds, train = [], boosting.train
+
+    def kept(settings, trees, rows, check):
+        booster = train(settings, trees, rows, check)
+        folds.extend([(rows["data"], booster)] * (settings["objective"] == "l2"))
+        return booster
+
+    boosting.train = kept
     bids._bids = (lambda every: lambda *arguments: list(every(*arguments)))(bids._bids)
     _timed(bids, "_bids", spent)
     for part, shape, day in (
@@ -188,14 +195,13 @@ def speed():
             print(f"run weekly --part {part}, with ingest: {time.perf_counter() - began:.1f} s")
     print(f"the plans of 500 channels, from their credit: {spent['planned'][0]:.2f} s")
 
-    # One fold's trees stand for a bare model. Ours scores five, and the chance as well.
-    rows, booster = sum(map(len, spent["_bids"][2])), spent["train"][2]
-    features = np.resize(spent["train"][1][2]["data"], (1_000_000, booster.num_feature()))
-    began = time.perf_counter()
-    booster.predict(features, num_threads=2)
-    bare = (time.perf_counter() - began) * rows / len(features)
-    print(f"{rows:,} bids: {spent['_bids'][0]:.1f} s")
-    print(f"LightGBM's prediction of as many, with {booster.num_trees()} trees: {bare:.1f} s")
+    # The same trees: each fold's, on as many rows. Ours also makes the features and the chances.
+    rows, bare = sum(map(len, spent["_bids"][2])), 0
+    for data, booster in folds:
+        began = time.perf_counter()
+        booster.predict(np.resize(data, (1_000_000, data.shape[1])), num_threads=2)
+        bare += (time.perf_counter() - began) * rows / 1_000_000
+    print(f"{rows:,} bids: {spent['_bids'][0]:.1f} s; LightGBM's bare prediction: {bare:.1f} s")
 
 
 if __name__ == "__main__":

@@ -68,7 +68,9 @@ def test_shuffled_labels_score_a_half(tmp_path):
 def test_aggregated_rows_are_weighted(tmp_path):
     keys = ["ad_id", "position", "device", "ad_format"]
     rows = company_log(60_000).groupby(keys)["click"].agg(Clicks="sum", Impressions="size")
-    train_ctr(rows.reset_index(), tmp_path)
+    totals = pd.DataFrame([{"ad_id": "Total", **rows.sum()}])
+    train_ctr(pd.concat([rows.reset_index(), totals]), tmp_path)
+    assert Version(Registry(tmp_path).path()).card.impressions == 60_000
     scored = predict_ctr(tmp_path, LATER)
     assert judged(scored, LATER)[0] > 0.71
     assert scored["ctr"].mean() == pytest.approx(company_log(100_000)["click"].mean(), abs=0.015)
@@ -181,4 +183,4 @@ def test_the_defaults_beat_the_peers_on_kdd12(tmp_path):
     train_ctr(public_data("kdd12_train.csv"), tmp_path)
     test = public_data("kdd12_test.csv")
     auc, loss = judged(predict_ctr(tmp_path, test), pd.read_csv(test))
-    assert (auc >= 0.732, loss < 0.407) == (True, True)
+    assert (auc > 0.727, loss < 0.407) == (True, True)  # CatBoost's

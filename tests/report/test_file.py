@@ -103,6 +103,25 @@ def test_paths_equal_a_count_of_the_journeys(tmp_path):
     ]
 
 
+def test_a_day_with_spend_alone_counts_and_a_model_of_some_days_does_not(tmp_path):
+    site = Site(tmp_path)
+    rows = "u1,2026-03-01,a,30\nu2,2026-03-02,a,\nu3,2026-03-03,a,30\n"
+    site.drop("touchpoints/1.csv", f"user_id,timestamp,channel,value\n{rows}")
+    site.drop("spend/1.csv", "date,channel,cost\n" + "".join(f"2026-03-0{d},a,10\n" for d in "123"))
+    site.run(march(1), march(3))
+    site.run(march(3), models=["first_touch"])
+    overview, attribution = (
+        report.page_json(site.workspace, n, {}) for n in ("overview", "attribution")
+    )
+    assert "2 of 2 conversions, by the last_touch model" in overview
+    assert '["a",60.0,' in attribution
+    assert ",2.0,30.0,2.0,15.0]" in attribution  # conversions, cost, ROI and cost of each
+    assert ("Nothing is published" in attribution, "have it: first_touch" in attribution) == (
+        False,
+        True,
+    )
+
+
 def test_an_empty_page_names_the_missing_source_or_run(tmp_path, cli):
     site = Site(tmp_path)
     site.drop("touchpoints/1.csv", "user_id,timestamp,channel\n")

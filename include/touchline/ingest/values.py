@@ -83,10 +83,8 @@ class Parser:
                 marked = numbers.currency_in(_cell(field))
         if marked:
             values["currency"] = f"coalesce({values['currency']}, {marked})"
-        if source in (SPEND, RETURNS):
-            names = "[channel, campaign]" if source is SPEND else "[channel]"
-            summary = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
-            faults = {f"list_bool_or([{summary} FOR name IN {names}])": "'totals'"} | faults
+        if totals := self._totals(source, cells, present):
+            faults = {totals: "'totals'"} | faults
         if "end" in values:
             # A campaign's last day counts, and a test's last instant does not.
             too_soon = '"end" < start' if source.name == "campaigns" else '"end" <= start'
@@ -104,6 +102,21 @@ class Parser:
         return f"""SELECT {", ".join(map(sql.name, values))}, _line,
                 CASE {reasons} END AS _fault, {" OR ".join(faults)} AS _faulty
             FROM (SELECT *, {parsed} FROM {cells})"""
+
+    def _totals(self, source: Source, cells: str, present: list[Column]) -> str | None:
+        """A condition for a spreadsheet's totals, in a source where they would pass for a row."""
+        types = sql.columns(self.db, cells)
+        named = (f for f in present if f.kind in (Kind.ID, Kind.TEXT))
+        labels = ", ".join(_cell(f) for f in named if types[f"_{f.name}"] == "VARCHAR")
+        is_total = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
+        found = f"coalesce(list_bool_or([{is_total} FOR name IN [{labels}]]), false)"
+        if labels and source in (SPEND, RETURNS):
+            return found
+        # Any text may be a feature or a tag, so there it takes the last line. Every ad is scored.
+        if labels and source.further and source.needed:
+            [last] = sql.row(self.db, f"SELECT coalesce(max(_line), 0) FROM {cells}")
+            return f"if(_line = {last}, {found}, false)"
+        return None
 
     def _value(self, cells: str, field: Column, stored: str) -> str:
         cell, zone = _cell(field), self.layout.timezone or "UTC"

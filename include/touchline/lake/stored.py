@@ -31,9 +31,11 @@ class Stored:
         folders = {file.rsplit("/", 2)[1] for file in self.files}
         return sorted(date.fromisoformat(folder.partition("=")[2]) for folder in folders)
 
-    def newest(self, count: int) -> Self:
+    def newest(self, count: int, skip: int = 0) -> Self:
         """Only the files written last, of a table that is only ever added to."""
-        return replace(self, files=sorted(self.files, key=os.path.getmtime)[-count:])
+        return replace(
+            self, files=sorted(self.files, key=os.path.getmtime, reverse=True)[skip:][:count]
+        )
 
     def around(self, start: datetime, end: datetime) -> Self:
         """Only the partitions of a log that reach into the interval."""

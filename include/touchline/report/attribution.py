@@ -1,8 +1,9 @@
 """Which channels and campaigns earned the conversions of a period."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date
 from itertools import groupby
+from typing import Any
 
 from touchline import clock, sql
 from touchline.pipelines.period import SUMMED, summed_credit
@@ -24,30 +25,23 @@ RETURNS = Column("cost", "Cost", "amount"), Column("roi", "ROI: value ÷ cost", 
 
 
 def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
-    if not (published := shelf.days(results.CHANNEL_CREDIT)):
+    if not shelf.attributed:
         return Page([shelf.lacking("attribution", ["touchpoints"], "daily")])
-    period = blocks.chosen(asked, "period", "Period", _periods(published))
+    period = blocks.chosen(asked, "period", "Period", _periods(shelf.attributed))
     first, last = map(date.fromisoformat, period.value.split("_"))
-    days = [day for day in published if first <= day <= last]
+    days = [day for day in shelf.attributed if first <= day <= last]
     credit, draws, returns = (shelf.view(table, days) for table in SUMMED)
-    present = shelf.rows(
-        f"""SELECT conversion_type AS type, model, count(DISTINCT date) AS days FROM {credit}
-        GROUP BY ALL ORDER BY sum(value) DESC, sum(conversions) DESC"""
-    )
-    kind = blocks.chosen(asked, "type", "Conversion", {r["type"]: r["type"] for r in present})
-    spans = {row["model"]: row["days"] for row in present if row["type"] == kind.value}
-    # A model that only some of the days have would look smaller than the others.
-    models = sorted((m for m in spans if spans[m] == max(spans.values())), key=model_order)
+    if not (whole := models_by_type(shelf, credit)):
+        return Page([blocks.empty("Nobody converted in this period.")], [period])
+    kind = blocks.chosen(asked, "type", "Conversion", {name: name for name in whole})
+    models = whole[kind.value]
     of_kind = f"conversion_type = {sql.text(kind.value)}"
     summed = summed_credit(shelf.db, credit, draws, returns, models).to_pylist()
     by_model = grouped((row for row in summed if row["conversion_type"] == kind.value), "model")
 
     found = _headline(by_model[models[0]])
-    if gaps := {*clock.days_from(days[0], days[-1])} - {*days}:
-        found.append(
-            blocks.line(f"No credit is published for {clock.describe(gaps)}.", "missing", "quality")
-        )
-    trends, campaigns = _trends(shelf, credit, of_kind), _campaigns(shelf, days, of_kind)
+    found += _caveats(shelf, days, models)
+    trends, campaigns = _trends(shelf, credit, of_kind, days), _campaigns(shelf, days, of_kind)
     views = {m: _model(m, by_model[m], trends.get(m, []), campaigns.get(m, [])) for m in models}
     found += [_side_by_side(by_model, models), blocks.heading("One model in detail")]
     found += [blocks.tabs("Model", views), blocks.heading("Journeys")]
@@ -55,14 +49,46 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
     return Page([*found, *_transitions(shelf, days[-1], of_kind)], [period, kind])
 
 
-def model_order(model: str) -> tuple[bool, str]:
-    return model != "incremental", model
+def models_by_type(shelf: Shelf, credit: str) -> dict[str, list[str]]:
+    """The greatest type first. A model of only some days would look small, so it is left out."""
+    rows = shelf.rows(
+        f"""SELECT conversion_type AS type, model FROM {credit} GROUP BY 1, 2
+        QUALIFY count(DISTINCT date) = max(count(DISTINCT date)) OVER (PARTITION BY type)
+        ORDER BY round(sum(value)) DESC, round(sum(conversions)) DESC, 1"""
+    )
+    return {
+        kind: sorted(
+            (row["model"] for row in own), key=lambda model: (model != "incremental", model)
+        )
+        for kind, own in grouped(rows, "type").items()
+    }
+
+
+def last_days(published: list[date], length: int) -> tuple[date, date]:
+    return max(published[-1] - (length - 1) * clock.DAY, published[0]), published[-1]
+
+
+def _caveats(shelf: Shelf, days: list[date], models: list[str]) -> Iterator[Block]:
+    entries = [shelf.daily[day] for day in days if day in shelf.daily]
+    if gaps := {*clock.days_from(days[0], days[-1])} - {*days}:
+        yield blocks.line(f"Nothing is published for {clock.describe(gaps)}.", "missing", "quality")
+    if odd := [
+        e.date
+        for e in entries
+        if e.status != "published" or not e.follows(shelf.workspace.settings)
+    ]:
+        text = f"{clock.describe(odd)}: made under other settings, or cut short. Run them again."
+        yield blocks.line(text, "stale", "quality")
+    if partial := sorted({model for entry in entries for model in entry.models} - {*models}):
+        yield blocks.line(
+            f"Not shown, as only some of these days have it: {', '.join(partial)}.", "note"
+        )
 
 
 def _periods(published: list[date]) -> dict[str, str]:
-    first, last, periods = published[0], published[-1], {}
+    periods = {}
     for length in (28, 7, 1, 90, 365):
-        start = max(last - (length - 1) * clock.DAY, first)
+        start, last = last_days(published, length)
         days = (last - start).days + 1
         periods[f"{start}_{last}"] = f"{days} days to {last}" if days > 1 else str(last)
     for month, its_days in groupby(reversed(published), lambda day: f"{day:%B %Y}"):
@@ -113,7 +139,10 @@ def _side_by_side(by_model: Mapping[str, list[Row]], models: list[str]) -> Block
 
 def _model(model: str, rows: list[Row], trend: list[Row], campaigns: list[Row]) -> list[Block]:
     value = Column("value", "Value", "amount", bar=True, interval=("value_low", "value_high"))
-    conversions = Column("conversions", "Conversions", "count")
+    valued = any(row["value"] for row in rows)
+    conversions = Column("conversions", "Conversions", "count", bar=not valued)
+    blank = {} if valued else {"value": None, "roi": None}
+    rows, campaigns = [{**row, **blank} for row in rows], [{**row, **blank} for row in campaigns]
     series = (
         Series(name, points(own, "date", "conversions"), "line", name)
         for name, own in grouped(trend, "channel").items()
@@ -124,7 +153,7 @@ def _model(model: str, rows: list[Row], trend: list[Row], campaigns: list[Row]) 
             [row for row in rows if row["channel"] not in NO_CHANNEL],
             *(CHANNEL, value, conversions, *RETURNS),
             Column("cpa", "Cost per conversion", "ratio"),
-            Column("evidence", "Rests on"),
+            Column("evidence", "Evidence"),
         ),
         blocks.chart("Day by day", Axis("Day", "date"), Axis("Conversions a day", "count"), series),
         blocks.table(
@@ -140,12 +169,18 @@ def _model(model: str, rows: list[Row], trend: list[Row], campaigns: list[Row]) 
     ]
 
 
-def _trends(shelf: Shelf, credit: str, of_kind: str) -> dict[str, list[Row]]:
+def _trends(shelf: Shelf, credit: str, of_kind: str, days: list[date]) -> dict[str, list[Row]]:
+    coloured = f"{sql.texts(shelf.coloured)}::VARCHAR[]"
     rows = shelf.rows(
-        f"""SELECT model, date, sum(conversions) AS conversions,
-            if(channel IN {sql.texts(shelf.coloured)}::VARCHAR[], channel, '(others)') AS channel
-        FROM {credit} WHERE {of_kind} AND channel NOT IN {NO_CHANNEL}
-        GROUP BY ALL ORDER BY channel, date"""
+        f"""WITH own AS (
+            SELECT model, date, sum(conversions) AS conversions,
+                if(channel IN {coloured}, channel, '(others)') AS channel
+            FROM {credit} WHERE {of_kind} AND channel NOT IN {NO_CHANNEL} GROUP BY ALL
+        )
+        SELECT model, channel, date, coalesce(conversions, 0) AS conversions
+        FROM (SELECT DISTINCT model, channel FROM own)
+        CROSS JOIN (SELECT unnest({sql.texts(days)}::DATE[]) AS date)
+        LEFT JOIN own USING (model, channel, date) ORDER BY channel, date"""
     )
     return grouped(rows, "model")
 
@@ -166,14 +201,14 @@ def _campaigns(shelf: Shelf, days: list[date], of_kind: str) -> dict[str, list[R
 
 
 def _paths(shelf: Shelf, days: list[date], of_kind: str) -> Block:
-    stored = [day for day in days if day in {*shelf.days(results.CONVERSION_PATHS)}]
+    stored = sorted({*days} & {*shelf.days(results.CONVERSION_PATHS)})
     if not stored:
         again = shelf.workspace.command("run", "daily", *clock.options(days))
         return blocks.empty("These days have no converting path on record. Run them again:", again)
     rows = shelf.rows(
         f"""SELECT path, sum(conversions) AS conversions
         FROM {shelf.view(results.CONVERSION_PATHS, stored)}
-        WHERE {of_kind} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 200"""
+        WHERE {of_kind} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {blocks.MOST_ROWS}"""
     )
     about = f"Only of {clock.describe(stored)}." * (stored != days)
     columns = (
@@ -193,7 +228,9 @@ def _delays(shelf: Shelf, day: date, of_kind: str) -> list[Block]:
         for c, own in grouped(rows, "channel").items()
     )
     axes = Axis("Days since the touch"), Axis("Share of its effect", "percent")
-    return [blocks.chart("How soon each channel's effect comes", *axes, series)] * bool(rows)
+    return [
+        blocks.chart("How soon each channel's effect comes", *axes, series, f"As of {day}.")
+    ] * bool(rows)
 
 
 def _transitions(shelf: Shelf, day: date, of_kind: str) -> list[Block]:
@@ -214,15 +251,21 @@ def _transitions(shelf: Shelf, day: date, of_kind: str) -> list[Block]:
         : MAPPED_CHANNELS + 1
     ]
     labels = {state: state for state in states if state != "(start)"}
-    labels |= {"(conversion)": "converts", "(null)": "nothing more"}
-    rows = [
+    labels |= {"(others)": "others", "(conversion)": "converts", "(null)": "nothing more"}
+    rows: list[dict[str, Any]] = [
         {"from": "(first touch)" if state == "(start)" else state}
         | {f"to {move['next']}": move["journeys"] / sizes[state] for move in by_state[state]}
         for state in states
     ]
+    for row in rows:
+        row["to (others)"] = (
+            sum(row[n] for n in row if n.startswith("to ") and n[3:] not in labels) or None
+        )
     columns = (
         Column(f"to {state}", label, "percent", shaded=True) for state, label in labels.items()
     )
-    about = "Of the journeys that reach the row's channel, the share that go next to the column's."
+    about = (
+        f"Of the journeys at the row's channel, the share that go on to the column's; as of {day}."
+    )
     title, here = "Where journeys go next", Column("from", "After", "channel")
     return [blocks.table(title, rows, here, *columns, about=about)] * bool(rows)

@@ -8,7 +8,7 @@ Block = dict[str, Any]
 Row = Mapping[str, Any]
 Format = (
     Literal["text", "channel", "badge", "code"]
-    | Literal["count", "amount", "money", "change", "ratio", "precise", "percent", "points"]
+    | Literal["count", "amount", "change", "ratio", "precise", "percent", "points"]
 )
 Style = Literal["line", "dashed", "dots", "rings", "band", "bars"]
 MOST_ROWS = 5000

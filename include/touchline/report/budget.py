@@ -14,7 +14,7 @@ from touchline.tables.schema import Table
 BINS, SAMPLED_BIDS = 24, 200_000
 CHANNEL = Column("channel", "Channel", "channel")
 BOUNDS = {
-    "max_change": "the largest change",
+    "max_change": "the largest change allowed",
     "assumed curve": "caution, as its spend hardly varied",
     "held": "holding it, as it is not tracked",
 }
@@ -57,10 +57,10 @@ def _plan(shelf: Shelf, day: date) -> list[Block]:
         *(
             CHANNEL,
             Column("campaign", "Campaign"),
-            Column("current", "A week now", "money", bar=True),
+            Column("current", "A week now", "amount", bar=True),
         ),
         *(
-            Column("budget", "Next week", "money", bar=True),
+            Column("budget", "Next week", "amount", bar=True),
             Column("change", "Change", "change"),
             gain,
         ),
@@ -73,8 +73,8 @@ def _plan(shelf: Shelf, day: date) -> list[Block]:
         [r for r in latest(shelf, weekly.BUDGET_RETURNS, day, "cost DESC") if not r["campaign"]],
         *(CHANNEL, Column("status", "Status"), Column("cost", "Cost", "amount")),
         Column("value", "Value so far", "amount"),
-        Column("roi", "ROI: value ÷ cost", "ratio", bar=True, interval=("roi_low", "roi_high")),
-        about="It allows for conversions that are still to come.",
+        Column("roi", "ROI, once all is in", "ratio", bar=True, interval=("roi_low", "roi_high")),
+        about="The ROI counts only the cost that has had time to earn.",
     )
     lines = [blocks.line(text) for row in summaries for text in sentences(dict(row))]
     lines += [blocks.line(note, "note") for note in summaries[0]["notes"]]
@@ -84,7 +84,7 @@ def _plan(shelf: Shelf, day: date) -> list[Block]:
 
 def _why(row: Row) -> str:
     cause = (row["bound"] or "").partition(": ")[2]
-    limit = f"Stopped by {BOUNDS.get(cause, f'your {cause}')}." * bool(cause)
+    limit = f"Limited by {BOUNDS.get(cause, f'your {cause}')}." * bool(cause)
     return limit + f" {', '.join(row['reversed_by'])} would move it the other way." * bool(
         row["reversed_by"]
     )
@@ -116,7 +116,9 @@ def _curves(shelf: Shelf, day: date, plan: list[Row], measure: str) -> Block:
             name = ", ".join(filter(None, (channel, row["campaign"])))
             views[name] = [
                 blocks.chart(
-                    f"What more spend on {name} brings", *_axes(measure, "Spend a week"), series
+                    f"What more spend on {name} brings",
+                    *_axes(measure, f"Spend a week{shelf.unit}"),
+                    series,
                 )
             ]
     return blocks.tabs("Channel", views)
@@ -131,7 +133,10 @@ def _frontier(shelf: Shelf, day: date, summaries: list[Row], measure: str) -> Bl
             Series("The best plan at each total", points(own, "total", measure), "line", "plain"),
             Series("Proposed", points(chosen, "total", measure), "dots", "plain"),
         ]
-        x, y = (Axis(axis.label, from_zero=False) for axis in _axes(measure, "Total spend a week"))
+        x, y = (
+            Axis(axis.label, from_zero=False)
+            for axis in _axes(measure, f"Total spend a week{shelf.unit}")
+        )
         views[summary["campaign"] or "The main budget"] = [
             blocks.chart("What another total would bring", x, y, series)
         ]
@@ -166,12 +171,13 @@ def _bids(shelf: Shelf, day: date, exist: bool) -> list[Block]:
         kinds = grouped(own, "kind")
         spread = blocks.chart(
             f"Bids for one more {channel} impression",
-            *(Axis("Bid", "ratio"), Axis("Share of users", "percent")),
+            *(Axis(f"Bid{shelf.unit}", "ratio"), Axis("Share of users", "percent")),
             [
                 Series("By lift", points(kinds["bid"], "amount", "share"), "bars", channel),
                 Series("By value", points(kinds["value_bid"], "amount", "share"), "bars", "muted"),
             ],
-            about="A lift bid pays for what the ad adds; a value bid also for what comes anyway.",
+            about="A lift bid pays for what the ad adds; a value bid also for what comes anyway. "
+            "The last bar holds all higher bids.",
         )
         views[channel] = [blocks.beside(spread, _qini(channel, qinis.get(channel)))]
     return [blocks.tabs("Channel", views), promotions(shelf, "lift")]

@@ -97,7 +97,8 @@ class _Campaign:
             {latest * ("replay" in table.names)})"""
 
     def _colour(self, bucket: str) -> int | str:
-        others = [name for name in self._buckets if name.lower() != "control"]
+        judged = {row["bucket"] for row in self.verdicts}  # every bucket but the control
+        others = [name for name in self._buckets if name in (judged or self._buckets)]
         return others.index(bucket) if bucket in others else "muted"
 
     @cached_property
@@ -237,7 +238,9 @@ class _Campaign:
                 max(r[metric] or 0 for r in self._counts) <= 1,
             )
             axis = Axis(label, "percent" if is_share and "_per_" not in metric else "ratio")
-            about = "From midnight to each hour. A dashed line is the forecast, with its 90% band."
+            about = "From midnight to each hour."
+            if any(each.style == "dashed" for each in series):
+                about += " A dashed line is the forecast, with its 90% band."
             views[label] = [blocks.chart(label, HOUR, axis, series, about)]
         return [blocks.tabs("Metric", views)] * bool(views)
 

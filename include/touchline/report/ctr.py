@@ -65,7 +65,7 @@ def _scores(card: Card) -> Block:
         Column("skill", "Above chance", "precise", bar=True),
         Column("log_loss", "Log loss", "precise"),
         Column("used", "In scoring", "badge"),
-        about="On rows that none saw. A lower log loss is better. “calibrated” scores the ads.",
+        about="On rows that none saw. A lower log loss is better. “calibrated” is the whole model.",
     )
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from typing import Any
 
-from touchline import clock
+from touchline import clock, sql
 from touchline.pipelines.registry import Registry
 from touchline.report import blocks, budget
-from touchline.report.attribution import NO_CHANNEL, model_order
+from touchline.report.attribution import NO_CHANNEL, last_days, models_by_type
 from touchline.report.blocks import Block, Column, Page, Row, grouped
 from touchline.report.campaigns import latest_verdicts
 from touchline.report.quality import to_mend
@@ -48,20 +49,26 @@ def _calls(shelf: Shelf) -> Iterator[Block]:
         calls = [row for row in verdicts if row["verdict"] != "wait"]
         for row in calls[:MOST_CALLS]:
             text = f"{row['campaign']}: {row['message'].partition(': ')[2]}"
+            text += f" (Retention on day {row['horizon']}.)" * (row["horizon"] > 1)
             yield blocks.line(text, row["verdict"], "campaigns", campaign=row["campaign"])
         if more := len(calls[MOST_CALLS:]):
             yield blocks.line(f"{more} more tests have a verdict.", "note", "campaigns")
-        if waiting := len(verdicts) - len(calls):
+        every, called = ({(r["campaign"], r["bucket"]) for r in own} for own in (verdicts, calls))
+        if waiting := len(every - called):
             tests = "One test needs" if waiting == 1 else f"{waiting} tests need"
             yield blocks.line(f"{tests} more time, as of {day}.", "wait", "campaigns")
 
 
 def _moves(shelf: Shelf) -> Iterator[Block]:
     for day in shelf.days(BUDGET_SUMMARY)[-1:]:
-        rows, summaries = (
-            budget.latest(shelf, BUDGET_PLAN, day, "budget - current"),
-            budget.latest(shelf, BUDGET_SUMMARY, day),
+        plan, summaries = (
+            budget.latest(shelf, table, day) for table in (BUDGET_PLAN, BUDGET_SUMMARY)
         )
+        rows: list[dict[str, Any]] = [
+            {"channel": channel} | {n: sum(row[n] for row in own) for n in ("current", "budget")}
+            for channel, own in grouped(plan, "channel").items()
+        ]
+        rows.sort(key=lambda row: row["budget"] - row["current"])
         moves = [
             f"{verb} {row['channel']} from {row['current']:,.0f} to {row['budget']:,.0f}"
             for verb, row, sign in (("raise", rows[-1], 1), ("cut", rows[0], -1))
@@ -74,23 +81,24 @@ def _moves(shelf: Shelf) -> Iterator[Block]:
 
 
 def _credit(shelf: Shelf) -> Iterator[Block]:
-    days = shelf.days(CHANNEL_CREDIT)
-    days = [day for day in days if (days[-1] - day).days < 7]
-    rows = shelf.rows(
-        f"""SELECT model, conversion_type AS type, channel, sum(conversions) AS conversions
-        FROM {shelf.view(CHANNEL_CREDIT, days)} GROUP BY 1, 2, 3
-        ORDER BY sum(sum(value)) OVER (PARTITION BY conversion_type) DESC, 4 DESC"""
-    )
-    by_model = grouped((row for row in rows if row["type"] == rows[0]["type"]), "model")
-    for model in sorted(by_model, key=model_order)[:1]:
-        own = by_model[model]
-        for best in [row for row in own if row["channel"] not in NO_CHANNEL][:1]:
+    if not shelf.attributed:
+        return
+    first, last = last_days(shelf.attributed, 7)
+    credit = shelf.view(CHANNEL_CREDIT, days := clock.days_from(first, last))
+    for kind, (model, *_) in list((types := models_by_type(shelf, credit)).items())[:1]:
+        rows = shelf.rows(
+            f"""SELECT channel, sum(conversions) AS conversions FROM {credit}
+            WHERE model = {sql.text(model)} AND conversion_type = {sql.text(kind)}
+            GROUP BY 1 ORDER BY 2 DESC, 1"""
+        )
+        what = f"{kind} conversions" if len(types) > 1 else "conversions"
+        for best in [row for row in rows if row["channel"] not in NO_CHANNEL][:1]:
             text = (
-                f"{best['channel']} earned most in the {len(days)} days to {days[-1]}: "
-                f"{best['conversions']:,.0f} of {sum(row['conversions'] for row in own):,.0f} "
-                f"conversions, by the {model} model."
+                f"{best['channel']} earned most from {clock.describe(days)}: "
+                f"{best['conversions']:,.0f} of {sum(row['conversions'] for row in rows):,.0f} "
+                f"{what}, by the {model} model."
             )
-            yield blocks.line(text, "credit", "attribution", period=f"{days[0]}_{days[-1]}")
+            yield blocks.line(text, "credit", "attribution", period=f"{first}_{last}")
 
 
 def _champion(shelf: Shelf) -> Iterator[Block]:
@@ -108,7 +116,7 @@ def _freshness(shelf: Shelf) -> Iterator[Row]:
                 (item["days"].rpartition(" ")[2] for item in made.get(subject, [])), default=""
             )
         ):
-            yield {"job": job, "state": "never run"}
+            yield {"job": job, "state": "blocked" if shelf.blocked(subject) else "never run"}
             continue
         end = clock.named_cutoffs(until if "T" in until else f"{until}T24:00", shelf.zone)[-1]
         state = "fresh" if clock.now() - end <= patience else "late"

@@ -24,7 +24,11 @@ STATES = "blocked", "accepted", "warned", "passed"
 
 def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
     found = [to_mend(shelf)]
-    results = shelf.open(CHECK_RESULTS).newest(RECENT_FILES).view(shelf.db)
+    stored = shelf.open(CHECK_RESULTS)
+    ages = range(0, len(stored.files) or 1, RECENT_FILES)
+    spans = {str(n): f"Earlier, {n // RECENT_FILES}" if n else "The latest" for n in ages}
+    span = blocks.chosen(asked, "before", "Runs", spans)
+    results = stored.newest(RECENT_FILES, skip=int(span.value)).view(shelf.db)
     counts = ", ".join(f"nullif(count_if(status = '{s}'), 0)::INT AS {s}" for s in STATES)
     runs = shelf.rows(
         f"""SELECT run_id AS run, max(recorded_at) AS ended, min(date) AS first, max(date) AS last,
@@ -39,16 +43,21 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
         run["job"] = next((job for job, mark in JOBS.items() if mark in run["checks"]), "")
         run["ended"] = shelf.local(run["ended"])
         run["days"] = " to ".join(dict.fromkeys(map(str, (run["first"], run["last"]))))
-    # The latest run that was blocked comes first, for it is the one that people come to see.
-    order = sorted(runs, key=lambda run: not (run["blocked"] and run in runs[:10]))
+    # A run whose block still stands comes first, for it is the one that people come to see.
+    failing = " ".join(item["days"] for item in shelf.status if item["state"] == "failed")
+    order = sorted(runs, key=lambda run: not (run["blocked"] and str(run["last"]) in failing))
     which = blocks.chosen(
         asked,
         "run",
         "Run",
-        {r["run"]: f"{r['ended']}, {r['job'] or 'run'} for {r['days']}" for r in order},
+        {
+            r["run"]: f"{r['ended']}, {r['job'] or 'run'} for {r['days']}"
+            + ", blocked" * bool(r["blocked"])
+            for r in order
+        },
     )
     listing = blocks.table(
-        "The latest runs",
+        "Runs",
         runs,
         *(
             Column("run", "Run", link="run"),
@@ -57,7 +66,6 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
             Column("days", "Days of data"),
         ),
         *(Column(state, state.capitalize(), "count") for state in STATES),
-        about="Earlier ones are in the table check_results.",
     )
     checks = shelf.rows(
         f"""FROM {results} WHERE run_id = {sql.text(which.value)}
@@ -65,7 +73,7 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
     )
     about = f"Run {which.value}: {which.options[which.value]}."
     found += [blocks.heading("Great Expectations", about), *_checks([*checks]), listing]
-    return Page([*found, *_files(shelf)], [which])
+    return Page([*found, *_files(shelf)], [which, span])
 
 
 def to_mend(shelf: Shelf) -> Block:

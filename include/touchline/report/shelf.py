@@ -8,9 +8,10 @@ from zoneinfo import ZoneInfo
 
 from touchline import sql
 from touchline.lake import Lake
+from touchline.pipelines.daily.ledger import Entry, Ledger
 from touchline.pipelines.intake import Manifest
 from touchline.pipelines.status import status
-from touchline.report.blocks import Block, empty
+from touchline.report.blocks import Block, empty, line
 from touchline.tables.results import CHANNEL_CREDIT
 from touchline.tables.schema import Table
 from touchline.tables.sources import BASELINE, UNATTRIBUTED
@@ -23,6 +24,7 @@ class Shelf:
     def __init__(self, db: sql.Connection, workspace: Workspace) -> None:
         self.db, self.workspace, self.lake = db, workspace, Lake(workspace.lake)
         self.zone, self.open = workspace.settings.timezone, cache(self.lake.open)
+        self.unit = f", {currency}" if (currency := workspace.settings.currency) else ""
 
     def days(self, table: Table) -> list[date]:
         return self.open(table).days
@@ -38,6 +40,8 @@ class Shelf:
 
     def lacking(self, what: str, sources: list[str], job: str) -> Block:
         """Says which source or run an empty page is waiting for."""
+        if self.blocked(job):
+            return line(f"There is no {what} yet, and the {job} job failed.", "blocked", "quality")
         inbox, manifest = self.workspace.inbox, Manifest.read(self.lake)
         absent = [s for s in sources if not manifest.uses(s) and not any(inbox.glob(f"{s}/*"))]
         when = ("--hour", "YYYY-MM-DDTHH:00") if job == "hourly" else ("--date", "YYYY-MM-DD")
@@ -46,6 +50,21 @@ class Shelf:
             f"Put files in {folders}, and run" if absent else f"The {job} job has not made any. Run"
         )
         return empty(f"There is no {what} yet. {why}:", self.workspace.command("run", job, *when))
+
+    @cached_property
+    def daily(self) -> dict[date, Entry]:
+        return Ledger(self.lake).results
+
+    @cached_property
+    def attributed(self) -> list[date]:
+        """A published day may have no conversion, and so no credit."""
+        credited = self.days(CHANNEL_CREDIT)
+        return sorted({*credited, *self.daily}) if credited else []
+
+    def blocked(self, job: str) -> bool:
+        return any(
+            item["state"] == "failed" and item["subject"].startswith(job) for item in self.status
+        )
 
     @cached_property
     def status(self) -> list[dict[str, Any]]:

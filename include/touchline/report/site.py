@@ -26,7 +26,7 @@ PAGES = {
 STATIC = files("touchline.report") / "static"
 SCRIPTS = "echarts.min.js", "format.js", "chart.js", "table.js", "report.js"
 # In a file, each of these choices has so many of its options, with the others at their defaults.
-IN_A_FILE = {"period": 5, "type": 5, "campaign": 40, "run": 10}
+IN_A_FILE = {"period": 5, "type": 5, "campaign": 40, "run": 10, "version": 5}
 POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'"
 
 

@@ -39,8 +39,8 @@ def sentences(row: dict[str, Any]) -> list[str]:
     )
     lines = [
         f"{whose}pend {row['budget']:,.2f} in the week after {row['date']}, against "
-        f"{row['current']:,.2f} lately. By {row['model']}, expect {gain} in {row['gain_in']} "
-        f"({low} to {high}).",
+        f"{row['current']:,.2f} lately. The {row['model']} model expects {gain} in "
+        f"{row['gain_in']} ({low} to {high}).",
         row["why_unspent"],
     ]
     if row["test_channel"]:

@@ -10,7 +10,6 @@ const amount = (value) => (Math.abs(value) >= 100 ? digits(value, 0) : digits(va
 const NUMBERS = {
   count: (value) => digits(value, 0, Math.abs(value) < 10 ? 1 : 0),
   amount,
-  money: (value) => digits(value, 2),
   change: (value) => signed(value, amount(value)),
   ratio: (value) => (value && Math.abs(value) < 0.1 ? significant(value, 2) : digits(value, Math.abs(value) < 100 ? 2 : 0)),
   precise: (value) => digits(value, 4),

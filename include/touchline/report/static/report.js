@@ -46,7 +46,7 @@ function drawChoices(made, state) {
   // A file holds each choice's options only with the other choices at their defaults.
   const others = packed ? {} : state.choices;
   const pickers = made.choices.map(({ name, label, options, value }) => {
-    const held = options.filter(([option]) => !packed || inFile({ ...state, choices: { [name]: option } }));
+    const held = options.filter(([option]) => state.has({ [name]: option }));
     const pick = (option) => (location.hash = address(state.page, { ...others, [name]: option }));
     return (held.length > 1 || name === "period" || name === "day") && picker(label, held, value, pick);
   });
@@ -59,6 +59,7 @@ async function show() {
   const links = [...document.querySelectorAll("nav a")];
   const current = links.find((link) => link.hash === `#${name}`) ?? links[0];
   const state = { page: current.hash.slice(1), choices: Object.fromEntries(new URLSearchParams(query)) };
+  state.has = (choices) => !packed || inFile({ page: state.page, choices });
   for (const link of links) link.ariaCurrent = link === current ? "page" : null;
   main.ariaBusy = "true";
   const made = await load(state).catch((error) => ({ blocks: [{ kind: "empty", text: error.message }], choices: [], coloured: [] }));

@@ -42,7 +42,7 @@ function drawTable(block, state) {
     const [from, to] = (column.interval ?? []).map((name) => row[name]);
     const range = from == null ? "" : `${formatted(from, column.format)} to ${formatted(to, column.format)}`.replace(" pts", "");
     if (value == null || value === "") return [];
-    if (column.link) return [element("a", { href: address(state.page, { ...state.choices, [column.link]: value }) }, text)];
+    if (column.link && state.has({ [column.link]: value })) return [element("a", { href: address(state.page, { ...state.choices, [column.link]: value }) }, text)];
     if (column.format === "badge") return [badge(text)];
     if (column.format === "code") return [element("code", {}, text)];
     if (column.format === "channel") {
@@ -61,6 +61,7 @@ function drawTable(block, state) {
   function drawRow(row) {
     const cells = block.columns.map((column) => {
       const cell = element("td", { className: kind(column) }, ...content(row, column));
+      cell.classList.toggle("long", cell.textContent.length > 28);
       if (column.shaded) cell.style.background = `color-mix(in srgb, var(--plain) ${(55 * (row[column.name] ?? 0)) / darkest}%, transparent)`;
       return cell;
     });
