@@ -73,7 +73,7 @@ def test_aggregated_rows_are_weighted(tmp_path):
     assert Version(Registry(tmp_path).path()).card.impressions == 60_000
     scored = predict_ctr(tmp_path, LATER)
     assert judged(scored, LATER)[0] > 0.71
-    assert scored["ctr"].mean() == pytest.approx(company_log(100_000)["click"].mean(), abs=0.015)
+    assert scored["ctr"].mean() == pytest.approx(company_log(100_000)["click"].mean(), abs=0.005)
 
 
 def test_unseen_ids_blanks_and_absent_columns_are_scored_in_order(model, tmp_path, cli):

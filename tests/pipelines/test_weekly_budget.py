@@ -131,13 +131,17 @@ def test_the_first_plan_stays_and_the_latest_is_shown(site, cli):
 
 @pytest.mark.parametrize(
     ("spoil", "check"),
-    [(lambda cents: cents + 1, "within_total"), (lambda cents: cents // 2, "within_max_change")],
+    [
+        (lambda cents: cents + 1, "within_total"),
+        (lambda cents: cents // 2, "within_max_change"),
+        (lambda cents: cents - 1, "within_bounds"),
+    ],
 )
 def test_a_wrong_plan_is_not_published(site, monkeypatch, spoil, check):
     monkeypatch.setattr(
         solve, "_rounded", lambda *given, rounded=solve._rounded: spoil(rounded(*given))
     )
-    with pytest.raises(RunError, match=f"(?s)within_bounds.*{check}|{check}.*within_bounds"):
+    with pytest.raises(RunError, match=f"Check {check} blocks"):
         planned(site, small_logs())
     assert site.rows("FROM budget_plan") == []
 

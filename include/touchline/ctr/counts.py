@@ -68,5 +68,6 @@ def count_features(
     features = {"pseudo_ctr": np.log(odds)}
     if is_id:
         features["mean_ctr"] = np.where(impressions > 0, clicks / (impressions + 1e-9) / rate, 1)
-        features["count"] = np.log1p(impressions * growth)
+        # A common value's count grows with the rows that were counted; a rare one's stays 0 or 1.
+        features["count"] = np.log1p(impressions) + np.log(growth) * impressions / (impressions + 5)
     return {f"{family}:{name}": values.astype(np.float32) for family, values in features.items()}

@@ -137,8 +137,7 @@ def _count(
     for sees in split.counted():
         clicks, impressions = whole @ sees.T
         rate = ((clicks + 0.5) / (impressions + 1))[part]
-        # Early rows have less behind them, which must not pass for their ids being rare.
-        growth = (whole[1, learned].sum() / np.maximum(impressions, 1))[part] if split.starts else 1
+        growth = (whole[1, learned].sum() / np.maximum(impressions, 1))[part]
         totals = (by_part @ sees.T)[:, code, part]
         counted.append(count_features(field.name, field.is_id, totals, rate, growth))
     return tally, counted, Outcomes(*whole[:, learned]).rate

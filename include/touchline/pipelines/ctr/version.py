@@ -23,7 +23,7 @@ from touchline.saved import Array, Saved
 from touchline.settings import Ctr
 from touchline.tables.ads import AD_PROFILES, AD_TOKENS
 
-MEMORY = "3GB"  # for DuckDB, which leaves the rest of 8 to the learners
+MEMORY = "2GB"  # for DuckDB, which leaves the rest of 8 to the learners
 SIDE_TABLES = {"tokens": AD_TOKENS, "profiles": AD_PROFILES}
 
 
