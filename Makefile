@@ -11,7 +11,7 @@ test: lint
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 test-long: $(READY)  ## The tests that take minutes
-	$(BIN)/pytest -m long
+	$(BIN)/pytest -m long -n 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .
