@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 
 from tests.orchestration.live import HOURLY, Up
 from tests.support import CHECKOUT
+from touchline import clock
 
 UV = Path(sys.executable).with_name("uv")
 
@@ -34,6 +36,7 @@ def test_an_installed_copy_runs_demo_and_up_outside_the_checkout(tmp_path, origi
         run(installed / "touchline", "report", "--workspace=empty")
         return
 
+    simulated = clock.now()
     summary = pd.DataFrame(json.loads(run(installed / "touchline", "demo", "--format", "json")))
     truth = pd.read_csv(tmp_path / "demo/truth.csv")
     days = sorted(truth["timestamp"].str[:10].unique())
@@ -47,7 +50,9 @@ def test_an_installed_copy_runs_demo_and_up_outside_the_checkout(tmp_path, origi
 
     with Up(tmp_path / "demo", installed) as up:
         assert up.finished("scheduled") == ["success"]
-        assert set(up.finished("scheduled", dag=HOURLY)) == {"success"}
+        # The simulated logs end when they were made, so a later hour's run rightly waits.
+        if (clock.now() + timedelta(minutes=3)).hour == simulated.hour:
+            assert set(up.finished("scheduled", dag=HOURLY)) == {"success"}
         family = up.family()
         up.process.send_signal(signal.SIGINT)
         assert up.process.wait(60) == 0
