@@ -1,7 +1,7 @@
 """What the parts of the weekly job share: a plan, the checks' verdict, and the run's record."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -10,6 +10,7 @@ from touchline.errors import BlockedError, TouchlineError
 from touchline.lake import Lake
 from touchline.pipelines.arrival import Arrivals, Missing
 from touchline.pipelines.audit import Audit
+from touchline.pipelines.failures import on_failure
 from touchline.pipelines.intake import Manifest
 from touchline.pipelines.progress import Track
 from touchline.pipelines.snapshot import Run, Snapshot
@@ -78,13 +79,8 @@ def conclude(audit: Audit) -> None:
         raise BlockedError("\n\n".join(block.explanation for block in blocks))
 
 
-@contextmanager
-def recording_failure(workspace: Workspace, plan: Plan) -> Iterator[None]:
-    try:
-        yield
-    except TooEarlyError:
-        raise
-    except Exception as error:
-        with suppress(Exception):  # the lake itself may be what failed
-            plan.record(Lake(workspace.lake), "failed", str(error).partition("\n")[0])
-        raise
+def recording_failure(workspace: Workspace, plan: Plan) -> AbstractContextManager[None]:
+    def record(lake: Lake, message: str) -> None:
+        plan.record(lake, "failed", message.partition("\n")[0])
+
+    return on_failure(workspace, record, unless=TooEarlyError)

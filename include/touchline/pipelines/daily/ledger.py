@@ -1,12 +1,13 @@
 """What the `runs` table says about each day."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date, datetime
 
 from touchline.errors import BlockedError
 from touchline.lake import Lake
+from touchline.pipelines.failures import on_failure
 from touchline.pipelines.intake import Manifest
 from touchline.settings import Settings
 from touchline.tables.records import RUNS
@@ -53,13 +54,10 @@ def record_failures(lake: Lake, run_id: str, messages: dict[date, str]) -> None:
     lake.record(RUNS, [{**failed, "date": day, "message": m} for day, m in messages.items()])
 
 
-@contextmanager
-def recording_failure(workspace: Workspace, run_id: str, days: Iterable[date]) -> Iterator[None]:
-    try:
-        yield
-    except BlockedError:
-        raise
-    except Exception as error:
-        with suppress(Exception):  # the lake itself may be what failed
-            record_failures(Lake(workspace.lake), run_id, dict.fromkeys(days, str(error)))
-        raise
+def recording_failure(
+    workspace: Workspace, run_id: str, days: Iterable[date]
+) -> AbstractContextManager[None]:
+    def record(lake: Lake, message: str) -> None:
+        record_failures(lake, run_id, dict.fromkeys(days, message))
+
+    return on_failure(workspace, record, unless=BlockedError)

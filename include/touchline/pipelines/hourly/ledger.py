@@ -1,8 +1,8 @@
 """What the `hourly_runs` table says about each cut-off."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
@@ -10,6 +10,7 @@ from functools import cache
 from touchline import clock, sql
 from touchline.errors import BlockedError
 from touchline.lake import Lake
+from touchline.pipelines.failures import on_failure
 from touchline.pipelines.intake import Manifest
 from touchline.settings import Settings
 from touchline.tables.records import HOURLY_RUNS
@@ -97,16 +98,10 @@ def record_failures(
     )
 
 
-@contextmanager
 def recording_failure(
     workspace: Workspace, run_id: str, hours: Iterable[datetime]
-) -> Iterator[None]:
-    try:
-        yield
-    except BlockedError:
-        raise
-    except Exception as error:
-        with suppress(Exception):  # the lake itself may be what failed
-            lake, zone = Lake(workspace.lake), workspace.settings.timezone
-            record_failures(lake, run_id, zone, dict.fromkeys(hours, str(error)))
-        raise
+) -> AbstractContextManager[None]:
+    def record(lake: Lake, message: str) -> None:
+        record_failures(lake, run_id, workspace.settings.timezone, dict.fromkeys(hours, message))
+
+    return on_failure(workspace, record, unless=BlockedError)
