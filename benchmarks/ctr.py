@@ -17,7 +17,6 @@ from touchline.ctr.outcomes import Outcomes
 from touchline.simulate.search_ads import search_ads
 
 SEED = 1000  # the models were tuned on seed 1, and on kdd12_train.csv
-PATIENCE = 5  # times our own, after which CatBoost is stopped on a million rows
 
 
 def expanded(rows):
@@ -35,25 +34,15 @@ def columns(rows):
     return rows[ids].astype(str), rows.select_dtypes("number").astype(float).add_suffix("_value")
 
 
-def catboost(train, test, seconds=np.inf):
+def catboost(train, test):
     from catboost import CatBoostClassifier
-
-    class Deadline:
-        def after_iteration(self, info):
-            return time.perf_counter() < began + seconds
 
     rows, began = expanded(train), time.perf_counter()
     ids, numbers = columns(rows)
     model = CatBoostClassifier(verbose=0, allow_writing_files=False, cat_features=list(ids))
-    model.fit(
-        pd.concat([ids, numbers], axis=1),
-        rows["click"],
-        sample_weight=rows["weight"],
-        callbacks=[Deadline()],
-    )
+    model.fit(pd.concat([ids, numbers], axis=1), rows["click"], sample_weight=rows["weight"])
     took = time.perf_counter() - began
-    note = f"stopped at tree {model.tree_count_} of 1000" * (model.tree_count_ < 1000)
-    return model.predict_proba(pd.concat(columns(test), axis=1))[:, 1], took, note
+    return model.predict_proba(pd.concat(columns(test), axis=1))[:, 1], took, ""
 
 
 def lightgbm(train, test):
@@ -133,22 +122,20 @@ def written(folder, rows):
     return log[: min(rows, 10**6)], log[rows:], ads.chance[rows:].to_numpy()
 
 
-def simulated(folder, rows=200_000, patience=np.inf):
+def simulated(folder, rows=200_000, peer=True):
     (train, test, truth), name = alone(written, folder, rows), f"{rows:,} simulated rows"
     show(name, "true chances", test, truth, 0, "")
-    show(
-        name, "Touchline", test, *(own := alone(ours, folder / "training.txt", folder / "test.txt"))
-    )
-    if patience:
-        show(name, "catboost", test, *alone(catboost, train, test, patience * own[1]))
+    show(name, "Touchline", test, *alone(ours, folder / "training.txt", folder / "test.txt"))
+    if peer:
+        show(name, "catboost", test, *alone(catboost, train, test))
 
 
 def million(folder):
-    simulated(folder, 10**6, PATIENCE)
+    simulated(folder, 10**6)
 
 
 def ten_million(folder):
-    simulated(folder, 10**7, 0)
+    simulated(folder, 10**7, peer=False)
 
 
 if __name__ == "__main__":
