@@ -52,8 +52,9 @@ def write(folder, events=EVENTS, users=USERS):
 def _files(folder):
     from touchline.lake import Lake
     from touchline.tables.sources import CAMPAIGN_EVENTS, USER_TAGS
+    from touchline.workspace import Workspace
 
-    lake = Lake(folder / "lake")
+    lake = Lake(Workspace.open(folder))
     return lake.open(CAMPAIGN_EVENTS.table).on([DAY]).files, lake.open(USER_TAGS.table).files
 
 
@@ -112,9 +113,10 @@ def our_roll_up(folder, slots):
     from touchline.retention.panel import Panel
     from touchline.retention.results import observed
     from touchline.settings import Settings
+    from touchline.workspace import Workspace
 
     def work():
-        lake, settings, end = Lake(folder / "lake"), Settings(), clock.day_end(DAY, "UTC")
+        lake, settings, end = Lake(Workspace.open(folder)), Settings(), clock.day_end(DAY, "UTC")
         run = Run(settings=settings, snapshot=snapshot(lake), unfinished=[])
         with sql.connect() as db:
             logs = LakeLogs(db, lake, run)

@@ -24,7 +24,7 @@ WHOLE_DAYS = 14
 
 
 def enlarged(workspace):
-    lake = Lake(workspace.lake)
+    lake = Lake(workspace)
     with sql.connect() as db:
         for table in (*RESULTS, *HOURLY_RESULTS, *BUDGET_RESULTS, *BID_RESULTS):
             stored, hourly = lake.open(table), table in HOURLY_RESULTS

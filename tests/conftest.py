@@ -4,6 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.servers import s3_server
 from tests.support import Site
 from touchline.cli import main
 
@@ -16,11 +17,26 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.pop("TOUCHLINE_WORKSPACE", None)
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", default="local", help="Of every workspace that `site` makes.")
 
 
 @pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path / "a team's workspace")
+def site(tmp_path, request):
+    return Site(tmp_path / "a team's workspace", f"engine = '{request.config.option.engine}'")
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """A server that the usual AWS chain leads to."""
+    with s3_server(tmp_path_factory.mktemp("s3")) as access, pytest.MonkeyPatch.context() as patch:
+        names = {"endpoint_url": "AWS_ENDPOINT_URL", "region_name": "AWS_DEFAULT_REGION"}
+        for name, value in access.items():
+            patch.setenv(names.get(name, name.upper()), value)
+        yield access
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from touchline.settings import Attribution
 from touchline.simulate.exports import as_logs, product_logs
 from touchline.simulate.markets import simulate_market
 from touchline.simulate.product import Product
+from touchline.storage import replacing
 from touchline.workspace import Workspace
 
 START = pd.Timestamp("2026-01-01T00:00Z")
@@ -70,6 +71,20 @@ def fitted(model, *inputs, **options):
     return made
 
 
+def assert_same_tables(site, other, tables):
+    """But for what names a run or a version, and for the order of sums."""
+    for table in tables:
+        names = [n for n in table.names if n not in ("model_version", "run_id", "recorded_at")]
+        frames = [query(own.workspace, f"FROM {table.name}").to_pandas() for own in (site, other)]
+        names += [name for name in frames[0] if name not in table.names]
+        keys = [name for name in names if frames[0][name].dtype.kind != "f"]
+        rows = [frame[names].astype(dict.fromkeys(keys, str)) for frame in frames]
+        rows = [
+            frame.sort_values([*keys, *{*names} - {*keys}], ignore_index=True) for frame in rows
+        ]
+        pd.testing.assert_frame_equal(*rows, rtol=1e-6, atol=1e-9, obj=table.name)
+
+
 def march(day):
     return date(2026, 3, day)
 
@@ -85,8 +100,9 @@ def credit(frame, column="conversions", key="channel"):
 class Site:
     """A workspace, used as a team would."""
 
-    def __init__(self, root):
-        self.root = Workspace.create(root).root
+    def __init__(self, root, always=""):
+        """`always` stays at the top of its settings."""
+        self.root, self.always = Workspace.create(root).root, always
         self.deliveries = 0
         self.configure()
 
@@ -95,19 +111,20 @@ class Site:
         return Workspace.open(self.root)
 
     def configure(self, text="", top="", attribution='models = ["last_touch"]'):
-        settings = f"{top}\n[attribution]\n{attribution}\n{lines(text)}"
+        settings = f"{self.always}\n{top}\n[attribution]\n{attribution}\n{lines(text)}"
         (self.root / "touchline.toml").write_text(settings)
 
     def drop(self, name, content, at=None):
         """Each file is newer than the last, and by default written long after its rows."""
-        path = self.root / "inbox" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = self.workspace.inbox / name if "inbox" in self.always else self.root / "inbox" / name
         if isinstance(content, pd.DataFrame):
             content = content.to_csv(index=False)
-        path.write_bytes(content if isinstance(content, bytes) else lines(content).encode())
+        with replacing(path) as file:
+            file.write_bytes(content if isinstance(content, bytes) else lines(content).encode())
         self.deliveries += 1
         when = datetime.fromisoformat(at or "2026-12-01T00:00Z").timestamp() + self.deliveries
-        os.utime(path, (when, when))
+        if isinstance(path, Path):
+            os.utime(path, (when, when))
         return path
 
     def ingest(self):

@@ -34,6 +34,11 @@ def check_over(days: Sequence[date], zone: str) -> None:
         raise InputError(f"{max(days)} is not over yet in {zone}.")
 
 
+def days_span(days: Sequence[date], zone: str) -> tuple[int, int]:
+    """From the start of the first to the end of the last, in microseconds."""
+    return day_span(days[0], zone)[0], day_span(days[-1], zone)[1]
+
+
 def day_span(day: date, zone: str) -> tuple[int, int]:
     """The day's start and end in microseconds."""
     return micros(day_start(day, zone)), micros(day_end(day, zone))

@@ -1,36 +1,22 @@
 """Objects that are saved as plain data: NumPy arrays and JSON in one npz file, never pickle."""
 
 import json
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, SkipValidation
 
+from touchline.storage import Place, fetched, replacing
+
 Array = Annotated[NDArray[Any], SkipValidation]
 INLINE_SIZE = 200  # a smaller array goes in the JSON, which is quicker than a member of its own
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield unfinished
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
 class Saved(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Place) -> None:
         arrays: list[Any] = []
 
         def plain(value: Any) -> Any:
@@ -46,8 +32,8 @@ class Saved(BaseModel):
             np.savez(unfinished, *arrays, outline=np.frombuffer(outline, np.uint8))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        with np.load(path) as file:
+    def load(cls, path: Place) -> Self:
+        with fetched(path) as copy, np.load(copy) as file:
 
             def restored(node: dict[str, Any]) -> Any:
                 if inline := node.get("$values"):

@@ -28,10 +28,10 @@ def _encoding(name: str) -> str:
         raise ValueError(f"{name!r} is not an encoding such as 'utf-8' or 'gbk'") from None
 
 
-def _local_folder(path: str) -> str:
-    if "://" in path:
-        raise ValueError("must be a folder on this machine")
-    return path
+def _folder(address: str) -> str:
+    if "://" in address and not re.fullmatch(r"s3://[\w.-]+(/[^?*#%]*)?", address):
+        raise ValueError("must be a folder, or an address such as 's3://bucket/lake'")
+    return address
 
 
 def _country(code: str) -> str:
@@ -55,6 +55,7 @@ def _ratios(given: dict[str, str]) -> dict[str, str]:
     return given
 
 
+SHARD_ROWS_A_GB, FIT_TOUCHES_A_GB = 2_500_000, 3_000_000
 COHORT_KEY = ("date", "as_of", "campaign", "tag", "tag_value", "bucket")
 DEFAULT_RATIOS = {
     "click_through": "click_users / exposed_users",
@@ -65,6 +66,7 @@ DEFAULT_RATIOS = {
 }
 
 Zone = Annotated[str, AfterValidator(_zone)]
+Folder = Annotated[str, AfterValidator(_folder)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Days = Annotated[float, Field(gt=0, le=3650)]
 Weight = Annotated[float, Field(ge=0)]
@@ -165,6 +167,7 @@ class Attribution(Section):
     half_life_days: Days = 7
     custom: Custom = Custom()
     fit_days: Annotated[int, Field(ge=1, le=3650)] = 60
+    fit_touches: Annotated[int, Field(ge=1000)] | None = None
     test_days: Days = 180
     intervals: bool = True
     seed: Annotated[int, Field(ge=0)] = 0
@@ -259,6 +262,18 @@ class Weekly(Section):
     wait_hours: Annotated[float, Field(ge=0, le=240)] = 12
 
 
+class Maintenance(Section):
+    keep_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    undo_days: Annotated[int, Field(ge=1, le=3650)] = 7
+    model_days: Annotated[int, Field(ge=14, le=36_500)] = 90
+    check_days: Annotated[int, Field(ge=1, le=36_500)] = 180
+
+
+class Spark(Section):
+    master: str | None = None
+    conf: dict[str, str | int | float | bool] = {}
+
+
 class Notify(Section):
     notifier: str | None = None
     arguments: dict[str, Any] = {}
@@ -268,7 +283,13 @@ class Settings(Section):
     timezone: Zone = "UTC"
     holidays: Annotated[str, AfterValidator(_country)] | None = None
     special_days: dict[str, list[date]] = {}
-    lake: Annotated[str, AfterValidator(_local_folder)] = "lake"
+    inbox: Folder = "inbox"
+    lake: Folder = "lake"
+    aws_connection: str | None = None
+    engine: Literal["local", "spark"] = "local"
+    spark: Spark = Spark()
+    memory_gb: Annotated[float, Field(ge=1, le=4096)] = 4
+    shard_rows: Annotated[int, Field(ge=1)] | None = None
     currency: Currency | None = None
     rates: dict[Currency, Annotated[float, Field(gt=0)]] = {}
     max_bad_share: Share = 0.01
@@ -283,7 +304,20 @@ class Settings(Section):
     weekly: Weekly = Weekly()
     ctr: Ctr = Ctr()
     budget: Budget = Budget()
+    maintenance: Maintenance = Maintenance()
     notify: Notify = Notify()
+
+    @property
+    def rows_at_once(self) -> int:
+        return self.shard_rows or round(self.memory_gb * SHARD_ROWS_A_GB)
+
+    @property
+    def touches_to_fit(self) -> int:
+        return self.attribution.fit_touches or round(self.memory_gb * FIT_TOUCHES_A_GB)
+
+    def without_secrets(self) -> Self:
+        """Fit to be shown and stored."""
+        return self.model_copy(update={"notify": Notify(), "spark": Spark()})
 
     def completed(self, layout: AnyLayout) -> AnyLayout:
         """The layout, with the workspace's values where it has none of its own."""
@@ -294,7 +328,7 @@ class Settings(Section):
         """Identifies the settings that shape a model's credit."""
         return self.digest(
             include={"timezone", "currency", "rates", "attribution", "channels"},
-            exclude={"attribution": {"models"}},
+            exclude={"attribution": {"models", "fit_touches"}},
         )
 
     def cohort_digest(self) -> str:

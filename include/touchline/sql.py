@@ -1,18 +1,18 @@
 """DuckDB connections, and the quoting that keeps users' text out of SQL."""
 
 import glob
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 
 from touchline import clock
+from touchline.storage import Place, replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Connection = duckdb.DuckDBPyConnection
 
 _SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
-_serial = count()
+_serial = itertools.count()
 
 
 @contextmanager
@@ -56,9 +56,14 @@ def texts(values: Iterable[object]) -> str:
     return "[" + ", ".join(map(text, values)) + "]"
 
 
-def paths(files: Iterable[Path | str]) -> str:
+def paths(files: Iterable[object]) -> str:
     """A list of exactly these files: DuckDB would read `[1]` in a name as a pattern."""
     return texts(glob.escape(str(file)) for file in files)
+
+
+def parquet(files: Iterable[object]) -> str:
+    """A relation of these files, whatever their folders are called."""
+    return f"read_parquet({paths(files)}, hive_partitioning = false)"
 
 
 def instant(micros: object) -> str:
@@ -118,6 +123,16 @@ def frame(db: Connection, query: str) -> "pd.DataFrame":
 
 def records(db: Connection, query: str) -> list[dict[str, Any]]:
     return list(arrow(db, query).to_pylist())
+
+
+def count(db: Connection, relation: str) -> int:
+    return int(row(db, f"SELECT count(*) FROM {relation}")[0])
+
+
+def save(db: Connection, query: str, path: Place) -> None:
+    """As a Parquet file."""
+    with replacing(path) as unfinished:
+        db.execute(f"COPY ({query}) TO {text(unfinished)} (FORMAT parquet)")
 
 
 def row(db: Connection, query: str) -> tuple[Any, ...]:

@@ -3,13 +3,16 @@
 import os
 import shlex
 import tomllib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Self, get_args
 
 from touchline.errors import InputError
 from touchline.settings import Settings, Source
+from touchline.storage import Place, locate
 
 SETTINGS_FILE = "touchline.toml"
 ENVIRONMENT_VARIABLE = "TOUCHLINE_WORKSPACE"
@@ -19,6 +22,8 @@ ENVIRONMENT_VARIABLE = "TOUCHLINE_WORKSPACE"
 class Workspace:
     root: Path
     settings: Settings
+    # Gives credentials for S3, in place of the usual AWS chain.
+    access: Callable[[], Mapping[str, str]] = dict
 
     @classmethod
     def open(cls, folder: Path | str | None = None) -> Self:
@@ -33,24 +38,30 @@ class Workspace:
         return cls(root, read_settings(path))
 
     @classmethod
+    def found(cls, folder: str | os.PathLike[str]) -> Self | None:
+        """None for a folder of another kind."""
+        path = Path(folder).expanduser()
+        return cls.open(path) if (path / SETTINGS_FILE).exists() else None
+
+    @classmethod
     def create(cls, folder: Path) -> Self:
         """Lay out a workspace, leaving whatever is already there."""
-        for source in get_args(Source):
-            (folder / "inbox" / source).mkdir(parents=True, exist_ok=True)
-        (folder / "reports").mkdir(exist_ok=True)
+        (folder / "reports").mkdir(parents=True, exist_ok=True)
         if not (folder / SETTINGS_FILE).exists():
             (folder / SETTINGS_FILE).write_bytes((files("touchline") / SETTINGS_FILE).read_bytes())
         workspace = cls.open(folder)
-        workspace.lake.mkdir(parents=True, exist_ok=True)
+        for place in (workspace.lake, *(workspace.inbox / source for source in get_args(Source))):
+            if isinstance(place, Path):  # S3 has no folders
+                place.mkdir(parents=True, exist_ok=True)
         return workspace
 
-    @property
-    def inbox(self) -> Path:
-        return self.root / "inbox"
+    @cached_property
+    def inbox(self) -> Place:
+        return locate(self.root, self.settings.inbox, self.access)
 
-    @property
-    def lake(self) -> Path:
-        return self.root / Path(self.settings.lake).expanduser()
+    @cached_property
+    def lake(self) -> Place:
+        return locate(self.root, self.settings.lake, self.access)
 
     def command(self, *words: object) -> str:
         """A command on this workspace, ready to paste."""

@@ -27,25 +27,13 @@ def until(condition, seconds=300):
     return result
 
 
-class Up:
-    def __init__(self, root, bin_folder=Path(sys.executable).parent, environment=None):
-        port, self.home, output = free_port(), root / ".airflow", root / "up.log"
-        with output.open("w") as log:
-            command = [bin_folder / "touchline", "up", "--port", str(port)]
-            self.process = subprocess.Popen(command, cwd=root, stderr=log, env=environment)
-        self.api = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
-        until(lambda: "is ready" in output.read_text() or self.process.poll() is not None)
-        assert self.process.poll() is None, output.read_text()
-        password = json.loads((self.home / "passwords.json").read_text())["admin"]
-        token = self.post("/auth/token", username="admin", password=password)["access_token"]
+class Api:
+    def __init__(self, api):
+        self.api = api
+
+    def log_in(self, user, password):
+        token = self.post("/auth/token", username=user, password=password)["access_token"]
         self.api.headers["Authorization"] = f"Bearer {token}"
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        self.process.wait(60)
 
     def get(self, path, **query):
         return self.api.get(path, params=query).raise_for_status().json()
@@ -58,9 +46,6 @@ class Up:
             time.sleep(1)
         assert response.is_success, response.text
         return response.json()
-
-    def family(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
 
     def finished(self, run_type, count=1, seconds=300, dag=DAILY):
         """The states of the runs of one type, once there are `count` and all have ended."""
@@ -99,3 +84,27 @@ class Up:
             + 1
         )
         return self.finished("backfill", count, seconds, dag)
+
+
+class Up(Api):
+    def __init__(self, root, bin_folder=Path(sys.executable).parent, environment=None):
+        port, self.home, output = free_port(), root / ".airflow", root / "up.log"
+        with output.open("w") as log:
+            command = [bin_folder / "touchline", "up", "--port", str(port)]
+            self.process = subprocess.Popen(command, cwd=root, stderr=log, env=environment)
+        super().__init__(
+            httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
+        )
+        until(lambda: "is ready" in output.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, output.read_text()
+        self.log_in("admin", json.loads((self.home / "passwords.json").read_text())["admin"])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(60)
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)

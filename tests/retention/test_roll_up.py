@@ -100,7 +100,7 @@ def rolled_up(site, day):
     workspace, counts = site.workspace, defaultdict(Counter)
     ends = clock.cutoffs(day, workspace.settings.timezone)
     with sql.connect() as db:
-        logs = LakeLogs(db, Lake(workspace.lake), make_plan(workspace, ends))
+        logs = LakeLogs(db, Lake(workspace), make_plan(workspace, ends))
         audience = Panel(logs, day, day + clock.DAY).audience(day)
     for state in audience.sound_campaigns():
         for _, rows in observed(Cohorts(state, Ratio.declared(Retention())), np.arange(len(ends))):

@@ -147,6 +147,15 @@ class Events:
     people: People | None = None  # None for a table of paths, whose "users" are its rows
     listed: Listed | None = None
     nulls: Floats | None = None  # each path's non-converting journeys
+    # In a sample: how many each user stands for beside a buyer, and how many a buyer does.
+    weight: Floats | None = None
+    scale: float = 1
+
+    def weighted(self, user: Ints, amount: Floats | None = None) -> Floats | None:
+        """Amounts of these users, or counts of 1, as a sample must weigh them."""
+        if self.weight is None:
+            return amount
+        return self.weight[user] if amount is None else self.weight[user] * amount
 
     @property
     def groups(self) -> Ints:

@@ -11,7 +11,8 @@ from touchline import arrays, clock, sql
 from touchline.arrays import Floats, Ints
 from touchline.attribution import people
 from touchline.attribution.journeys import JourneyRule, Journeys
-from touchline.attribution.log import Log
+from touchline.attribution.log import Log, among
+from touchline.attribution.people import EVERYONE, Sample
 from touchline.attribution.resampling import Draw, Tally
 
 log = logging.getLogger(__name__)
@@ -55,17 +56,36 @@ class Experiment:
         return int(found[0]) + int(self.journeys.touches.hashes(self.journeys.touch).sum())
 
 
+def first_start(source: Log, start: int, end: int) -> int:
+    """Of the tests that count at any time in [start, end]; `end` if there are none."""
+    starts = (
+        sql.row(
+            source.db,
+            f"SELECT epoch_us(min(start)) FROM {tests} WHERE {_counting(source, start, end)}",
+        )[0]
+        for tests in filter(None, (source.lift_tests, source.holdouts))
+    )
+    return int(min(filter(None, starts), default=end))
+
+
+def _counting(source: Log, start: int, end: int) -> str:
+    age = round(source.settings.attribution.test_days * clock.MICROS_PER_DAY)
+    return f'epoch_us("end") > {start - age} AND epoch_us(start) < {end}'
+
+
 class Experiments:
     """The tests that count at any time in [start, end], and the journeys of their converters."""
 
-    def __init__(self, source: Log, start: int, end: int) -> None:
+    def __init__(self, source: Log, start: int, end: int, sample: Sample = EVERYONE) -> None:
         self._log, self._reported, self._enrolled = source, pd.DataFrame(), pd.DataFrame()
         self._age = round(source.settings.attribution.test_days * clock.MICROS_PER_DAY)
-        during = f'epoch_us("end") > {start - self._age} AND epoch_us(start) < {end}'
+        during = _counting(source, start, end)
         if source.lift_tests:
             self._reported = self._frame(
                 f"""SELECT channel, epoch_us(start) AS start, epoch_us("end") AS stop,
-                    incremental_conversions, standard_error, lower(conversion_type) AS type
+                    incremental_conversions / {sample.scale} AS incremental_conversions,
+                    standard_error / {sample.scale} AS standard_error,
+                    lower(conversion_type) AS type
                 FROM {source.lift_tests} WHERE {during} ORDER BY ALL"""
             )
         if source.holdouts:
@@ -75,7 +95,7 @@ class Experiments:
                 SELECT person, channel, bool_or(held_out)::INT AS held_out, min(time) AS start,
                     max(epoch_us("end")) AS stop, {sql.local_day("start", zone)} AS first_day,
                     {sql.local_day('"end"', zone)} AS last_day
-                FROM {source.enrolled} WHERE {during} GROUP BY ALL
+                FROM {among(source.enrolled, sample.buyers)} WHERE {during} GROUP BY ALL
                 HAVING bool_or(held_out) = bool_and(held_out))"""
             self._enrolled = self._frame(
                 f"""SELECT channel, first_day, last_day, held_out, {people.GROUP} AS "group",
@@ -86,7 +106,7 @@ class Experiments:
         if tests:
             first, last = min(t["start"].min() for t in tests), max(t["stop"].max() for t in tests)
             self._rule = JourneyRule(
-                source.events(int(first), min(int(last), end)), source.settings
+                source.events(int(first), min(int(last), end), sample=sample), source.settings
             )
         if len(self._enrolled):
             assert self._rule.events.people

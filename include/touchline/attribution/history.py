@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from touchline import arrays, clock
-from touchline.arrays import Flags, Ints
+from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.events import FATIGUE_MICROS, Touches
 from touchline.attribution.experiments import Experiment
 from touchline.attribution.journeys import JourneyRule, Journeys
 from touchline.attribution.paths import Paths, Runs
+from touchline.attribution.resampling import Tally
 
 # A stretch that should have held this many conversions, and holds none, was not logged.
 SILENT_CONVERSIONS = 20
@@ -77,6 +78,9 @@ class History:
     def groups(self, user: Ints) -> Ints | None:
         return self.source.events.groups[user] if self.resampled else None
 
+    def tally(self, key: Ints, size: int, amount: Floats | None, user: Ints) -> Tally:
+        return Tally(key, size, self.source.events.weighted(user, amount), self.groups(user))
+
     @cached_property
     def next_conversion(self) -> Ints:
         """For each touch, the time of the user's first conversion at or after it, else `end`."""
@@ -115,7 +119,8 @@ class History:
         watched[self.touches.user] = 0
         time = self.source.events.conversions.time[self.rows]
         bought = np.count_nonzero((watched[self.buyers] > 0) & (time > self.entry[self.buyers]))
-        journeys = np.ceil(watched / self.source.reach).sum()
+        weight = self.source.events.weight
+        journeys = np.sum(np.ceil(watched / self.source.reach) * (1 if weight is None else weight))
         return float(min(bought / max(journeys, 1), 1))
 
     @cached_property
@@ -126,7 +131,9 @@ class History:
         conversions = self.source.events.conversions
         group = self.groups(conversions.user[row])
         converting = Runs(journeys.channel, start, conversions.count[row], group)
-        return Paths.of(converting, self._non_converting(), self.touches.channels)
+        weight = self.source.events.weight
+        unit = 1 if weight is None else float(weight.max())
+        return Paths.of(converting, self._non_converting(), self.touches.channels, unit)
 
     @cached_property
     def customers(self) -> tuple[Ints, Ints, Ints]:
@@ -158,7 +165,7 @@ class History:
             kept = rule.deserving(channel, owner)
             user, channel, new = user[kept], channel[kept], arrays.starts(owner[kept])
         start = np.flatnonzero(new)
-        count = None if nulls is None else nulls[user[start]]
+        count = self.source.events.weighted(user[start]) if nulls is None else nulls[user[start]]
         return Runs(channel, start, count, self.groups(user[start]) if self.resampled else None)
 
     def _unused(self) -> Flags:

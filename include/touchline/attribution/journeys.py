@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,11 @@ class Journeys:
 
     def __len__(self) -> int:
         return len(self.end)
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """What a model has worked out about these journeys, for as long as they last."""
+        return {}
 
     @cached_property
     def channel(self) -> Ints:

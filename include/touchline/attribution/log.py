@@ -1,6 +1,6 @@
 """Taking from a log's tables just the events that a span of time needs."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from touchline.arrays import Ints
 from touchline.attribution import money
 from touchline.attribution.channels import ChannelNames
 from touchline.attribution.events import FATIGUE_MICROS, Conversions, Events, Listed, Touches
-from touchline.attribution.people import People
+from touchline.attribution.people import EVERYONE, LOT, LOTS, People, Sample
 from touchline.errors import InputError
 from touchline.labels import Labels, encode
 from touchline.settings import Settings
@@ -37,6 +37,7 @@ class Log:
     lift_tests: str | None = None
     activity: str | None = None
     spellings: Collection[str] = ()
+    span: tuple[int, int] = ALL_TIME  # of the conversions whose currencies must agree
 
     @cached_property
     def channel_names(self) -> ChannelNames:
@@ -78,57 +79,74 @@ class Log:
         """The holdouts, with `person`, and with their start as `time`."""
         return self.persons(f"(SELECT *, start AS timestamp FROM {self.holdouts})")
 
-    def events(self, start: int, end: int, everyone: bool = False) -> Events:
+    def events(
+        self, start: int, end: int, everyone: bool = False, sample: Sample = EVERYONE
+    ) -> Events:
         """The conversions and refunds in [start, end), with all that their journeys can hold.
 
         Rules need no more, and converters are few. Models that learn need `everyone`.
         """
         reach = self.settings.attribution.reach_micros
-        every = self.persons(self.valued)
-        # A refund can undo a conversion of any age.
-        wanted = sql.table(
-            self.db,
-            f"""SELECT person, time, type, amount, conversion_id, user_id
-            FROM {every} WHERE time < {end} AND (time >= {start - reach} OR person IN (
-                SELECT person FROM {every} WHERE amount < 0 AND time >= {start} AND time < {end}))
-            """,
-        )
+        wanted = sql.table(self.db, f"FROM {self.bought(start - reach, end, sample)}")
+        refunded = f"(SELECT person FROM {wanted} WHERE amount < 0 AND time >= {start})"
         margin, oldest = reach + FATIGUE_MICROS, start
-        if sql.row(self.db, f"SELECT bool_or(amount < 0) FROM {wanted}")[0]:
+        if sql.count(self.db, refunded):  # a refund can undo a conversion of any age
+            older = self.bought(0, max(start - reach, 0))
+            self.db.execute(f"INSERT INTO {wanted} FROM {older} WHERE person IN {refunded}")
             linked = self._conversions(People.among(self.db, wanted).coded(wanted))
             oldest = int(linked.time[linked.original[linked.time >= start]].min(initial=start))
-        touched = self.persons(self._between(self.touchpoints, oldest - margin, end))
-        listing = self._listing(start - reach, end) if everyone else None
+        buyer = f"person IN (SELECT person FROM {wanted})"
+
+        def drawn(rows: str) -> str:
+            rows = among(rows, sample.buyers)
+            if sample.others == sample.buyers:
+                return rows
+            return f"(FROM {rows} WHERE lot < {sample.others.stop} OR {buyer})"
+
+        touched = drawn(self.persons(self.between(self.touchpoints, oldest - margin, end)))
+        listing = self._listing(start - reach, end, drawn) if everyone else None
         if everyone and oldest < start:  # only the refunded need their old touches
-            buyers = f"(SELECT person FROM {wanted})"
-            touched = f"(FROM {touched} WHERE time >= {start - margin} OR person IN {buyers})"
+            touched = f"(FROM {touched} WHERE time >= {start - margin} OR {buyer})"
         people = People.among(
             self.db, wanted, *filter(None, [touched if everyone else None, listing])
         )
-        conversions, listed = self._conversions(people.coded(wanted)), None
+        conversions, listed, weight = self._conversions(people.coded(wanted)), None, None
         if listing:
             rows = sql.arrow(self.db, f"SELECT user, since, until FROM {people.coded(listing)}")
             listed = Listed(*(column.to_numpy() for column in rows.columns))
-        self.db.execute(f"DROP TABLE {wanted}")
+            self.db.execute(f"DROP TABLE {listing}")
+        if sample.others != sample.buyers:
+            weight = np.full(people.count, len(sample.buyers) / len(sample.others))
+            weight[conversions.user] = 1
         touches = self._touches(people.coded(touched))
+        self.db.execute(f"DROP TABLE {wanted}")
         _refuse_orders_without_times(touches, conversions, self.settings.timezone)
-        return Events(touches, conversions, people.count, people, listed)
+        return Events(
+            touches, conversions, people.count, people, listed, None, weight, sample.scale
+        )
 
-    def _listing(self, start: int, end: int) -> str | None:
+    def bought(self, start: int, end: int, sample: Sample = EVERYONE) -> str:
+        """The conversions and refunds of a sample's buyers."""
+        rows = among(self.persons(self.between(self.valued, start, end)), sample.buyers)
+        if sample.type:
+            theirs = f"type = {sql.text(sample.type)} OR amount < 0"
+            rows = f"(FROM {rows} QUALIFY bool_or({theirs}) OVER (PARTITION BY person))"
+        return f"(SELECT person, time, type, amount, conversion_id, user_id FROM {rows})"
+
+    def _listing(self, start: int, end: int, drawn: Callable[[str], str]) -> str | None:
         spans = []
         if self.activity:
-            active = self.persons(self._between(self.activity, start, end))
+            active = drawn(self.persons(self.between(self.activity, start, end)))
             day = f"time - time % {clock.MICROS_PER_DAY}"
             spans.append(f"SELECT DISTINCT person, {day} AS since, since AS until FROM {active}")
         if self.holdouts:
-            spans.append(
-                f'SELECT person, time AS since, epoch_us("end") AS until FROM {self.enrolled}'
-            )
+            enrolled = drawn(self.enrolled)
+            spans.append(f'SELECT person, time AS since, epoch_us("end") AS until FROM {enrolled}')
         return sql.table(self.db, " UNION ALL ".join(spans)) if spans else None
 
     @cached_property
     def _rate(self) -> str:
-        priced = [self.conversions, *filter(None, [self.spend])]
+        priced = [self.between(self.conversions, *self.span), *filter(None, [self.spend])]
         return money.exchange_rate(self.db, priced, self.settings)
 
     @cached_property
@@ -139,12 +157,21 @@ class Log:
         sources = filter(None, (self.touchpoints, self.conversions, self.holdouts, self.activity))
         types = {sql.columns(self.db, rows)["user_id"] for rows in sources}
         id_type = "VARCHAR" if "VARCHAR" in types else "BIGINT"
-        return f"({identity.with_person(events, self._owners, id_type)})"
+        rows = f"({identity.with_person(events, self._owners, id_type)})"
+        # Where the lot is stored, a shard need not read the others' rows.
+        return (
+            rows
+            if "lot" in sql.columns(self.db, events)
+            else f"(SELECT *, {LOT} AS lot FROM {rows})"
+        )
 
-    def _between(self, events: str, start: int, end: int) -> str:
+    def between(self, events: str, start: int, end: int) -> str:
         if end == ALL_TIME[1]:
             return events
         bounds = f"timestamp >= {sql.instant(start)} AND timestamp < {sql.instant(end)}"
+        if "utc_date" in sql.columns(self.db, events):  # so that no other day's file is opened
+            first, last = (clock.EPOCH + time * clock.MICROSECOND for time in (start, end))
+            bounds += f" AND utc_date BETWEEN '{first.date()}' AND '{last.date()}'"
         return f"(FROM {events} WHERE {bounds})"
 
     def _conversions(self, coded: str) -> Conversions:
@@ -194,6 +221,12 @@ class Log:
         return Touches(*columns, *names)  # type: ignore[arg-type]
 
 
+def among(persons: str, lots: range) -> str:
+    if lots == LOTS:
+        return persons
+    return f"(FROM {persons} WHERE lot >= {lots.start} AND lot < {lots.stop})"
+
+
 def _refuse_orders_without_times(touches: Touches, conversions: Conversions, zone: str) -> None:
     """An order with a date alone falls at midnight, before the very touches that led to it."""
     user, time = conversions.user[:1000], conversions.time[:1000]
@@ -210,18 +243,17 @@ def _refuse_orders_without_times(touches: Touches, conversions: Conversions, zon
         )
 
 
-def conversions_among(db: sql.Connection, converting: str, touchpoints: str) -> str:
-    """A log's own conversions, from its `converting` rows, shaped like the conversions source."""
+def as_conversions(converting: str) -> str:
+    """A log's own converting rows, shaped like the conversions source."""
+    return f"(SELECT *, event_id AS conversion_id FROM {converting})"
+
+
+def refuse_zeros_for_all(db: sql.Connection, converting: str, touchpoints: str) -> None:
     rows, zeros = sql.row(
         db, f"SELECT count(*), count(*) FILTER (conversion IS NULL AND value = 0) FROM {converting}"
     )
-    if rows / 2 < zeros < rows and (rows,) == sql.row(db, f"SELECT count(*) FROM {touchpoints}"):
+    if rows / 2 < zeros < rows and rows == sql.count(db, touchpoints):
         raise InputError(
             "Every touch has a value and most are 0, which could mean no conversion or a free one. "
             "Add a `conversion` column, or leave `value` empty where nothing converted."
         )
-    return sql.view(
-        db,
-        f"""SELECT user_id, timestamp, value, currency, event_id AS conversion_id, conversion_type
-        FROM {converting}""",
-    )

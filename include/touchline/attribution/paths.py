@@ -30,12 +30,13 @@ class Paths:
     owner: Ints  # each step's path
     converted: Tally
     unconverted: Tally
+    unit: float = 1  # how many unconverted journeys one in a sample stands for
 
     def __len__(self) -> int:
         return len(self.converted.total)
 
     @classmethod
-    def of(cls, converting: Runs, others: Runs, channels: list[str]) -> Self:
+    def of(cls, converting: Runs, others: Runs, channels: list[str], unit: float = 1) -> Self:
         channel = np.concatenate([converting.channel, others.channel])
         offsets = np.concatenate([converting.start, others.start, [len(others.channel)]])
         offsets[len(converting.start) :] += len(converting.channel)
@@ -57,7 +58,7 @@ class Paths:
         ]
         order = np.lexsort(seen)[::-1]
         present = [channels[code] for code in order if seen[0][code] or seen[1][code]]
-        return cls(present, np.argsort(order)[channel], owner, converted, unconverted)
+        return cls(present, np.argsort(order)[channel], owner, converted, unconverted, unit)
 
     @cached_property
     def sets(self) -> "ChannelSets":

@@ -10,7 +10,34 @@ from touchline import sql
 from touchline.arrays import Ints
 from touchline.attribution.resampling import GROUPS
 
+# A hash of their id gives each person a lot. Shards and samples are ranges of lots.
+LOT, LOTS = "(hash(person) >> 48)::INTEGER", range(2**16)
 GROUP = f"(md5_number(person::VARCHAR) % {GROUPS})::SMALLINT"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Converters are few and say most, so a sample may take a larger share of them."""
+
+    buyers: range = LOTS
+    others: range = LOTS  # among the lots of `buyers`
+    type: str | None = None  # if set, only its converters, and those refunded, are buyers
+
+    @property
+    def scale(self) -> float:
+        """How many buyers each one stands for."""
+        return len(LOTS) / len(self.buyers)
+
+    def remarks(self) -> list[str]:
+        if self.others == LOTS:
+            return []
+        return [
+            f"The window has more than fit_touches, so models learn from {1 / self.scale:.0%} of "
+            f"the converters and a weighted {len(self.others) / len(LOTS):.1%} of the others."
+        ]
+
+
+EVERYONE = Sample()
 
 
 @dataclass(frozen=True)
@@ -40,7 +67,7 @@ class People:
             f"""SELECT person, (row_number() OVER (ORDER BY person) - 1)::INTEGER AS user
             FROM (SELECT DISTINCT person FROM ({persons}))""",
         )
-        return cls(db, codes, sql.row(db, f"SELECT count(*) FROM {codes}")[0])
+        return cls(db, codes, sql.count(db, codes))
 
     def coded(self, rows: str) -> str:
         """The rows of these people, with `user`."""

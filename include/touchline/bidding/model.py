@@ -94,15 +94,19 @@ class LiftModel(Saved):
 class View:
     """Some moments, as a model sees them."""
 
-    def __init__(self, model: LiftModel, past: Past, at: Moments) -> None:
+    def __init__(
+        self, model: LiftModel, past: Past, at: Moments, names: list[str] | None = None
+    ) -> None:
+        """`names` are those of the channel codes that it is asked about, by default the past's."""
         self._model, self._past, self._at = model, past, at
+        self._names = names or past.history.touches.channels
         self._person = model.layout.person(past, at)
         self.chance = model.chance(model.layout.whole(past, at, self._person))
 
     def facing(self, channel: Ints) -> tuple[Floats, Floats]:
         """The features of an impression from each moment's channel, and its touches lately."""
-        own, names = self._past.touches(self._at, channel), self._past.history.touches.channels
-        code = pd.Index(self._model.layout.channels).get_indexer(pd.Index(names)) + 1
+        own = self._past.touches(self._at, np.array([*map(self._past.code, self._names)])[channel])
+        code = pd.Index(self._model.layout.channels).get_indexer(pd.Index(self._names)) + 1
         return np.vstack([self._person, self.chance, own.T, code[channel]], dtype=np.float32).T, own
 
     def parts(self, anchors: Anchors, channel: Ints) -> tuple[Floats, Floats]:
@@ -115,7 +119,7 @@ class Lifts:
     """A model, held to this week's anchors over the touches that were really made."""
 
     def __init__(self, model: LiftModel, past: Past, anchors: Anchors, observed: Examples) -> None:
-        self._model, self._past, self._anchors = model, past, anchors
+        self._model, self._anchors, self._names = model, anchors, past.history.touches.channels
         shown, count = observed.take(observed.treated), len(anchors.effect)
         worn, difference = View(model, past, shown.at).parts(anchors, shown.channel)
         touches = arrays.totals(shown.channel, None, count)
@@ -133,19 +137,20 @@ class Lifts:
         )
         return lift.clip(-view.chance, 1 - view.chance)
 
-    def of(self, examples: Examples) -> tuple[Floats, Floats]:
+    def of(self, past: Past, examples: Examples) -> tuple[Floats, Floats]:
         """Each one's chance with no impression, and its lift."""
-        view = View(self._model, self._past, examples.at)
+        view = View(self._model, past, examples.at)
         return view.chance, self.at(view, examples.channel)
 
-    def now(self, users: Ints, channels: list[str]) -> Iterator[tuple[Ints, Floats, list[Floats]]]:
+    def now(
+        self, past: Past, users: Ints, channels: list[str]
+    ) -> Iterator[tuple[Ints, Floats, list[Floats]]]:
         """Block by block: the users, their chances, and each channel's lifts."""
         for low in range(0, len(users), BLOCK_USERS):
             block = users[low : low + BLOCK_USERS]
-            view = View(
-                self._model, self._past, Moments(block, np.full(len(block), self._past.history.end))
-            )
-            codes = (np.full(len(block), self._past.code(name)) for name in channels)
+            now = Moments(block, np.full(len(block), past.history.end))
+            view = View(self._model, past, now, self._names)
+            codes = (np.full(len(block), self._names.index(name)) for name in channels)
             yield (
                 block,
                 view.chance,

@@ -41,7 +41,7 @@ class Books:
     def gaps(self) -> dict[str, Flags]:
         """For each source, the [channel, day] for which its rows seem to be missing."""
         below = self.claims.rule.settings.checks.missing_below
-        spend, touches = (self._by_channel(own) for own in (self.spend, self.touches))
+        spend, touches = (self._by_channel(own) for own in (self.spend, self._touches_held))
         unbilled, unseen = gaps.mismatched(spend, touches, below)
         found = {
             "spend": unbilled,
@@ -74,7 +74,9 @@ class Books:
     @cached_property
     def billing_days(self) -> Floats:
         """By channel; 0 for one that is billed day by day."""
-        return gaps.billing_days(self._by_channel(self._billed), self._by_channel(self.touches))
+        return gaps.billing_days(
+            self._by_channel(self._billed), self._by_channel(self._touches_held)
+        )
 
     @cached_property
     def spend(self) -> Floats:
@@ -92,6 +94,13 @@ class Books:
 
     @cached_property
     def touches(self) -> Floats:
+        events = self.claims.rule.events
+        counts = events.weighted(events.touches.user)
+        return events.scale * self._table(self._touch_row, self._day(events.touches.time), counts)
+
+    @cached_property
+    def _touches_held(self) -> Floats:
+        """Unweighted, since a small channel may be missing from a sample by chance."""
         return self._table(self._touch_row, self._day(self.claims.rule.events.touches.time), None)
 
     def reach(self) -> pd.DataFrame:
@@ -102,9 +111,9 @@ class Books:
         recent, count = self._day(events.touches.time) >= since, len(events.touches.channels)
         pair = events.touches.user[recent] * np.int64(count) + events.touches.channel[recent]
         user, channel = np.divmod(np.unique(pair), count)
-        counts = {"users": None, "buyers": bought[user]}
+        counts = {"users": events.weighted(user), "buyers": bought[user]}
         return pd.DataFrame(
-            {n: arrays.totals(channel, w, count) for n, w in counts.items()},
+            {n: events.scale * arrays.totals(channel, w, count) for n, w in counts.items()},
             events.touches.channels,
         )
 
@@ -114,7 +123,7 @@ class Books:
         share, row = model.credit(journeys), self._touch_row[journeys.touch]
         day, bought = self._day(events.touches.time[journeys.touch]), claims.rows[journeys.owner]
         # A refund takes its value back from the touches' own days.
-        amounts = [(~conversions.refund[bought]).astype(float), conversions.value[bought]]
+        amounts = [events.scale * own[bought] for own in (~conversions.refund, conversions.value)]
 
         counted = (day >= 0) & usable[self.channel[row], day]
         cell, draws = 2 * row + (day >= len(self.days) - RECENT_DAYS), []
@@ -125,7 +134,7 @@ class Books:
         drawn = np.stack(draws, -1) if draws else np.zeros((2, 2 * len(self.keys), 2))
 
         lag = self._day(conversions.time[bought]) - day
-        left = (1 - journeys.total(share)) * ~conversions.refund[claims.rows]
+        left = events.scale * (1 - journeys.total(share)) * ~conversions.refund[claims.rows]
         return Earnings(
             amounts=np.stack([self._table(row, day, share * own) for own in amounts]),
             matured=self._matured(self.channel[row], lag, share * amounts[0] * counted, usable),

@@ -9,15 +9,17 @@ from touchline import clock
 from touchline.cli.options import (
     FirstDay,
     Folder,
+    Format,
     LastDay,
     Models,
     OneDay,
+    Output,
     UsedUntil,
     chosen_days,
     chosen_hours,
     open_workspace,
 )
-from touchline.cli.output import progress_bars
+from touchline.cli.output import print_rows, progress_bars
 
 app = typer.Typer()
 run = typer.Typer(help="Run a job now, with no scheduler.", no_args_is_help=True)
@@ -87,6 +89,29 @@ def run_weekly(
     workspace = weekly.overridden(open_workspace(folder), **budget, max_change=max_change)
     with progress_bars() as track:
         weekly.run(workspace, day, parts or (), track)
+
+
+@run.command("maintenance")
+def run_maintenance(folder: Folder = None) -> None:
+    """Expire old rows, prune old models, and compact and vacuum the tables."""
+    from touchline.pipelines import maintenance
+
+    with progress_bars() as track:
+        maintenance.run(open_workspace(folder), track)
+
+
+@app.command()
+def forget(
+    users: Annotated[list[str], typer.Argument(metavar="USER...", help="As in the logs.")],
+    folder: Folder = None,
+    form: Output = Format.TABLE,
+) -> None:
+    """Erase people from the lake and its history, for good, and keep them out of later ingests."""
+    from touchline.pipelines import forget
+
+    with progress_bars() as track:
+        erased = forget.forget(open_workspace(folder), users, track)
+    print_rows(erased, form)
 
 
 @app.command()

@@ -51,6 +51,16 @@ class Tally(Saved):
         code = np.where((place < 0) | (place > self.known), self.known, place)
         return code.astype(np.int32), self.totals.take(place, axis=1)
 
+    def forget(self, keys: Hashes) -> int:
+        """Make these keys unseen, and say how many it had. Their places go to nobody."""
+        places = np.flatnonzero(np.isin(self.keys, keys))
+        self.keys[places] = np.random.default_rng().integers(
+            2**64, size=len(places), dtype=np.uint64
+        )
+        self.totals[:, places] = 0
+        vars(self).pop("_index", None)
+        return len(places)
+
     @cached_property
     def _index(self) -> pd.Index:
         index = pd.Index(self.keys)

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pyarrow as pa
 
+from touchline.arrays import Hashes
 from touchline.ctr.counts import Tally, count_features
 from touchline.ctr.features import Category, Features
 from touchline.ctr.fields import Field, Scale, ranked
@@ -36,6 +37,17 @@ class Encoder(Saved):
             features.categories[field.name] = Category(field=field, code=code, size=tally.known + 1)
             features.numbers |= count_features(field.name, field.is_id, totals, self.rate)
         return features
+
+    def forget(self, users: Hashes) -> bool:
+        """Treat these users' keys as never seen. False if it knew none of them."""
+        known = sum(
+            tally.forget(users)
+            for field, tally in zip(self.fields, self.tallies, strict=True)
+            if field.is_id and field.name == USER
+        )
+        if known and (scale := self.scales.get(USER)):  # an id may mark a quantile
+            scale.values = scale.values + 0.5 * np.isin(scale.values, users)
+        return bool(known)
 
     def unlabelled(self, rows: pa.Table) -> Features:
         """The numbers and tokens that follow from no click, of `ranked` rows."""

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from touchline import arrays, sql
-from touchline.arrays import Flags, Floats, Hashes
+from touchline import sql
+from touchline.arrays import Flags, Floats, Hashes, Ints
 from touchline.ctr.counts import Batch, Tally, count_features
 from touchline.ctr.crosses import crosses
 from touchline.ctr.encoder import Encoder, texts_of
@@ -24,6 +23,7 @@ from touchline.ctr.survey import Survey
 from touchline.ctr.text import Language
 from touchline.saved import Array, Saved
 from touchline.settings import Ctr
+from touchline.storage import Place
 
 CLICKED_SHARE = 1 / 3  # of a sample, at most, unless the log's own is more
 SCREENED_ROWS = 150_000  # on which leaks and crosses are looked for
@@ -51,12 +51,12 @@ class Lessons(Saved):
         return self.shared.model_copy(update={"numbers": numbers}).take(self.among(parts))
 
 
-def prepare(log: ClickLog, found: Survey, settings: Ctr, scratch: Path) -> tuple[Encoder, Lessons]:
+def prepare(log: ClickLog, found: Survey, settings: Ctr, scratch: Place) -> tuple[Encoder, Lessons]:
     """`scratch` is a file for the encoded log, which is read a column or two at a time."""
     split, columns = found.split, found.used
     parted = f"SELECT *, {split.part('time')}::TINYINT AS part FROM {log.encoded(columns)}"
-    log.db.execute(f"COPY ({parted}) TO {sql.text(scratch)} (FORMAT parquet)")
-    rows, outcomes = _sample(log, found, settings, f"read_parquet({sql.paths([scratch])})")
+    sql.save(log.db, parted, scratch)
+    rows, outcomes = _sample(log, found, settings, sql.parquet([scratch]))
     part, random = rows["part"].to_numpy(), np.random.default_rng(settings.seed)
     open_ = np.flatnonzero(~np.isin(part, split.judge))
     screened = np.sort(random.permutation(open_)[:SCREENED_ROWS])
@@ -91,9 +91,10 @@ def prepare(log: ClickLog, found: Survey, settings: Ctr, scratch: Path) -> tuple
         part=part,
         **outcomes._asdict(),
     )
-    count = partial(_count, encoder, lessons, scratch)
-    for tally, counted, rate in arrays.at_once(
-        *map(partial, [count] * len(known), encoder.fields, known)
+    codes = (shared.categories[field.name].code for field in encoder.fields)
+    count = partial(_count, scratch, encoder.scales, split, part)
+    for tally, counted, rate in log.engine.each_small(
+        count, zip(encoder.fields, known, codes, strict=True)
     ):
         encoder.tallies.append(tally)
         encoder.rate = rate
@@ -118,18 +119,24 @@ def _sample(log: ClickLog, found: Survey, settings: Ctr, encoded: str) -> tuple[
 
 
 def _count(
-    encoder: Encoder, lessons: Lessons, scratch: Path, field: Field, known: Hashes
+    scratch: Place,
+    scales: dict[str, Scale],
+    split: Split,
+    part: Ints,
+    shard: tuple[Field, Hashes, Ints],
 ) -> tuple[Tally, list[dict[str, Floats]], float]:
-    split, part, code = lessons.split, lessons.part, lessons.shared.categories[field.name].code
+    """One field over the whole log. The sample has `known` keys, and its rows a code and part."""
+    field, known, code = shard
     whole = np.zeros((2, split.parts))
 
     def batches() -> Iterator[Batch]:
         names = ["part", "click", "impression", *(own.source for own in field.parts)]
-        for batch in pq.ParquetFile(scratch).iter_batches(BATCH_ROWS, columns=names):
-            rows = pa.table(batch)
-            parts, *outcomes = (rows[name].to_numpy() for name in names[:3])
-            whole[:] += [np.bincount(parts, outcome, split.parts) for outcome in outcomes]
-            yield field.keys(ranked(rows, encoder.scales)), parts, np.stack(outcomes)
+        with scratch.open("rb") as stream:
+            file = pq.ParquetFile(stream, pre_buffer=False)
+            for rows in map(pa.table, file.iter_batches(BATCH_ROWS, columns=names)):
+                parts, *outcomes = (rows[name].to_numpy() for name in names[:3])
+                whole[:] += [np.bincount(parts, outcome, split.parts) for outcome in outcomes]
+                yield field.keys(ranked(rows, scales)), parts, np.stack(outcomes)
 
     learned = split.rounds[-1].learns
     tally, by_part = Tally.of(known, batches(), split.parts, learned)

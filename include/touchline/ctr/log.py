@@ -1,11 +1,12 @@
 """A click log as relations, and the SQL that turns its text into keys, values and texts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 from touchline import sql
 from touchline.ctr.roles import Column, number
+from touchline.engine import Engine
 from touchline.tables.ads import AD_LOGS, AD_PROFILES
 
 MISSING = 2**64 - 1
@@ -35,6 +36,7 @@ class ClickLog:
     tokens: str | None = None  # `ad_tokens`
     profiles: str | None = None  # `ad_profiles`
     zone: str = "UTC"
+    engine: Engine = field(default_factory=Engine)  # which counts and scores
 
     def where(self, condition: str) -> Self:
         return replace(self, rows=f"(FROM {self.rows} WHERE {condition})")
@@ -52,7 +54,7 @@ class ClickLog:
     @cached_property
     def with_tokens(self) -> list[str]:
         query = f"SELECT DISTINCT field FROM {self.tokens} ORDER BY 1"
-        return [field for (field,) in self.db.execute(query).fetchall()] if self.tokens else []
+        return [name for (name,) in self.db.execute(query).fetchall()] if self.tokens else []
 
     @cached_property
     def wide(self) -> str:

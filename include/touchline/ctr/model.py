@@ -1,8 +1,6 @@
 """A trained click model, and scoring a log with it."""
 
-from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -31,16 +29,10 @@ class ClickModel(Saved):
     def scored(self, log: ClickLog, labelled: bool = False) -> pa.Table:
         """Each row's `ctr`, and if `labelled` its click and impression, by file and line."""
         kept = ["file", "line", *["click", "impression"] * labelled]
-
-        def score(batch: pa.RecordBatch) -> pa.Table:
-            rows = pa.table(batch)
-            return rows.select(kept).append_column("ctr", [self.chances(rows)])
-
         reader = log.db.sql(f"FROM {self._encoded(log, labelled)}").to_arrow_reader(BATCH_ROWS)
         parts = [reader.schema.empty_table().select(kept).append_column("ctr", [np.empty(0)])]
         with threadpool_limits(1):
-            for batches in _some_at_a_time(reader):
-                parts += arrays.at_once(*(partial(score, batch) for batch in batches))
+            parts += log.engine.each_small(partial(self._score, kept), map(pa.table, reader))
         return pa.concat_tables(parts).sort_by([("file", "ascending"), ("line", "ascending")])
 
     def importance(self, log: ClickLog, rows: int, seed: int) -> dict[str, float]:
@@ -64,6 +56,5 @@ class ClickModel(Saved):
     def _encoded(self, log: ClickLog, labelled: bool = False) -> str:
         return log.with_texts(log.encoded(self.encoder.columns, labelled), self.encoder.columns)
 
-
-def _some_at_a_time(batches: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
-    return iter(lambda: list(islice(batches, 2 * pa.cpu_count())), [])
+    def _score(self, kept: list[str], rows: pa.Table) -> pa.Table:
+        return rows.select(kept).append_column("ctr", [self.chances(rows)])

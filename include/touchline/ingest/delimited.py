@@ -2,8 +2,11 @@
 
 import csv
 import re
+from collections import deque
+from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +16,7 @@ from numpy.typing import NDArray
 
 from touchline import sql
 from touchline.ingest.decoding import TextFile
-from touchline.ingest.narrowing import narrowed
+from touchline.ingest.narrowing import Pieces
 from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
 from touchline.settings import Layout
 from touchline.tables.schema import Kind
@@ -37,24 +40,70 @@ def read_delimited(
         splits, key=lambda mark: (len(wanted.keys() & map(plain, splits[mark])), len(splits[mark]))
     )
     header = by_position(_cells(head[above], delimiter))
-    rows, misfits = _parse(file, above, list(header), delimiter)
-    multiline = [
-        column
-        for column in rows.columns
-        if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
-    ]
-    row_lines, misfit_lines = _line_numbers(len(rows), multiline, misfits, above + 1)
-    rows, broken = rows.append_column("_line", pa.array(row_lines)), []
-    if multiline:
-        swallowing = reduce(pc.or_, (_holds_rows(c, delimiter, len(header)) for c in multiline))
+    doubtful = {
+        Kind.NUMBER: delimiter == ";" or layout.decimal == ",",
+        Kind.INSTANT: layout.date_format,
+    }
+    kinds = {c: kind for c, title in header.items() if (kind := wanted.get(plain(title)))}
+    kept = Pieces(db, {c: kind for c, kind in kinds.items() if not doubtful.get(kind)})
+    first_line, broken = above + 1, list[Broken]()
+    for rows, misfits in _pieces(file, above, list(header), delimiter, kept.piece_bytes):
+        lines = _Lines.of(rows, misfits, first_line)
+        rows = _sound_rows(rows, misfits, lines, header, delimiter, broken)
+        kept.add(rows if first_line > above + 1 else rows.slice(1))
+        first_line = lines.following
+    typed = all(kind in (Kind.ID, Kind.TEXT) or c in kept.types for c, kind in kinds.items())
+    rows, written = kept.relations()
+    return Raw(rows, header, broken, delimiter, typed and not layout.select, written)
+
+
+class _Lines(NamedTuple):
+    """Where each row and each misfit of a piece starts, given that a field may span lines."""
+
+    rows: NDArray[np.int64]
+    misfits: NDArray[np.int64]
+    following: int
+    multiline: list[pa.ChunkedArray]
+
+    @classmethod
+    def of(cls, rows: pa.Table, misfits: list[arrow_csv.InvalidRow], first: int) -> Self:
+        multiline = [
+            column
+            for column in rows.columns
+            if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
+        ]
+        if not misfits and not multiline:
+            return cls(np.arange(first, first + len(rows)), np.arange(0), first + len(rows), [])
+        fits = np.ones(len(rows) + len(misfits), bool)
+        fits[[misfit.number for misfit in misfits]] = False
+        spans = np.ones(len(fits), np.int64)
+        spans[~fits] = [1 + misfit.text.count("\n") for misfit in misfits]
+        for column in multiline:
+            spans[fits] += pc.count_substring(column, "\n").to_numpy()
+        lines = first + np.cumsum(spans) - spans
+        return cls(lines[fits], lines[~fits], first + int(spans.sum()), multiline)
+
+
+def _sound_rows(
+    rows: pa.Table,
+    misfits: list[arrow_csv.InvalidRow],
+    lines: _Lines,
+    header: dict[str, str],
+    delimiter: str,
+    broken: list[Broken],
+) -> pa.Table:
+    """With `_line`. What cannot be a row is added to `broken`."""
+    rows = rows.append_column("_line", pa.array(lines.rows))
+    if lines.multiline:
+        holding = (_holds_rows(column, delimiter, len(header)) for column in lines.multiline)
+        swallowing = reduce(pc.or_, holding)
         for *cells, line in (row.values() for row in rows.filter(swallowing).to_pylist()):
             broken += _open_quote(line, delimiter.join(cells))
         rows = rows.filter(pc.invert(swallowing))
-    rows = rows.slice(1)
 
     titled = max((n + 1 for n, title in enumerate(header.values()) if title), default=0)
     mended = []
-    for line, misfit in zip(misfit_lines.tolist(), misfits, strict=True):
+    for line, misfit in zip(lines.misfits.tolist(), misfits, strict=True):
         cells = _cells(misfit.text, delimiter)
         if len(cells) >= titled and not "".join(cells[titled:]).strip():
             # Only empty trailing cells differ from the header.
@@ -64,22 +113,7 @@ def read_delimited(
         else:
             reason = f"has {misfit.actual_columns} fields where the header has {len(header)}"
             broken.append(Broken(line, reason, misfit.text))
-    rows = pa.concat_tables([rows, pa.Table.from_pylist(mended, rows.schema)])
-
-    doubtful = {
-        Kind.NUMBER: delimiter == ";" or layout.decimal == ",",
-        Kind.INSTANT: layout.date_format,
-    }
-    kinds = {c: kind for c, title in header.items() if (kind := wanted.get(plain(title)))}
-    written = sql.register(db, rows)
-    rows = narrowed(rows, {c: kind for c, kind in kinds.items() if not doubtful.get(kind)})
-    typed = not any(
-        kind not in (Kind.ID, Kind.TEXT) and rows[c].type == pa.string()
-        for c, kind in kinds.items()
-    )
-    return Raw(
-        sql.register(db, rows), header, broken, delimiter, typed and not layout.select, written
-    )
+    return pa.concat_tables([rows, pa.Table.from_pylist(mended, rows.schema)])
 
 
 def _cells(record: str, delimiter: str) -> list[str]:
@@ -88,56 +122,46 @@ def _cells(record: str, delimiter: str) -> list[str]:
     return next(csv.reader([record], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _parse(
-    file: TextFile, above: int, names: list[str], delimiter: str, threads: bool = True
-) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
-    """The records from the header on that have as many fields as it, and those that do not."""
-    misfits: list[arrow_csv.InvalidRow] = []
+def _pieces(
+    file: TextFile, above: int, names: list[str], delimiter: str, size: int
+) -> Iterator[tuple[pa.Table, list[arrow_csv.InvalidRow]]]:
+    """From the header on: the records that have as many fields as it, and those that do not."""
+    misfits: deque[arrow_csv.InvalidRow] = deque()
+    batches, held, done = list[pa.RecordBatch](), 0, above + 1
 
     def set_aside(record: arrow_csv.InvalidRow) -> str:
-        misfits.append(record._replace(number=record.number - above - 1))
+        misfits.append(record)
         return "skip"
 
-    try:
-        with file.utf8() as stream:
-            rows = arrow_csv.read_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    use_threads=threads, block_size=BLOCK_BYTES, skip_rows=above, column_names=names
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=None if threads else set_aside,
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-    except pa.ArrowInvalid:
-        if not threads:
-            raise
+    def piece() -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+        rows, own = pa.Table.from_batches(batches, reader.schema), list[arrow_csv.InvalidRow]()
+        while misfits and misfits[0].number - done <= len(rows) + len(own):  # it reads ahead
+            own.append(misfits[0]._replace(number=misfits.popleft().number - done))
+        return rows, own
+
+    with file.utf8() as stream:
         # Only a single thread knows a misfit's position.
-        return _parse(file, above, names, delimiter, threads=False)
-    return rows, misfits
-
-
-def _line_numbers(
-    rows: int,
-    multiline: list[pa.ChunkedArray],
-    misfits: list[arrow_csv.InvalidRow],
-    first_line: int,
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Where each row and each misfit starts, given that a quoted field may span lines."""
-    if not misfits and not multiline:
-        return np.arange(first_line, first_line + rows), np.arange(0)
-    fits = np.ones(rows + len(misfits), bool)
-    fits[[misfit.number for misfit in misfits]] = False
-    spans = np.ones(len(fits), np.int64)
-    spans[~fits] = [1 + misfit.text.count("\n") for misfit in misfits]
-    for column in multiline:
-        spans[fits] += pc.count_substring(column, "\n").to_numpy()
-    lines = first_line + np.cumsum(spans) - spans
-    return lines[fits], lines[~fits]
+        reader = arrow_csv.open_csv(
+            stream,
+            arrow_csv.ReadOptions(
+                use_threads=False, block_size=BLOCK_BYTES, skip_rows=above, column_names=names
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        for batch in reader:
+            if held > size:
+                yield (made := piece())
+                batches, held, done = [], 0, done + sum(map(len, made))
+                del made
+            batches.append(batch)
+            held += batch.nbytes
+        yield piece()
 
 
 def _holds_rows(column: pa.ChunkedArray, delimiter: str, fields: int) -> pa.ChunkedArray:

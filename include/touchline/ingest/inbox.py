@@ -1,13 +1,12 @@
 """Which files the inbox holds, whose they are, and whether they are finished."""
 
-import os
 import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
-from typing import Self, get_args
+from typing import get_args
 
 import psutil
 
@@ -15,6 +14,7 @@ from touchline import clock
 from touchline.errors import InputError
 from touchline.ingest import click_logs, formats, mapping
 from touchline.settings import Feed, Settings, Source
+from touchline.storage import Place, Stat, files_under
 from touchline.tables import SOURCES
 from touchline.tables.ads import AD_LOGS
 
@@ -27,33 +27,23 @@ SETTLING_SECONDS = 2.0
 @dataclass(frozen=True)
 class InboxFile:
     name: str
-    path: Path
+    path: Place
     size: int
     modified_at: datetime
 
-    @classmethod
-    def at(cls, path: Path, name: str) -> Self:
-        stat = path.stat()
-        modified_at = clock.EPOCH + timedelta(microseconds=stat.st_mtime_ns // 1000)
-        return cls(name, path, stat.st_size, modified_at)
-
-    @property
-    def readable(self) -> bool:
-        return self.path.suffix.lower() in formats.SUFFIXES
-
     def changed(self) -> bool:
-        return not self.path.exists() or self != self.at(self.path, self.name)
+        return not self.path.exists() or Stat.of(self.path) != (self.size, self.modified_at)
 
 
-def list_files(folder: Path) -> list[InboxFile]:
-    paths = (
-        Path(top, name) for top, _, names in os.walk(folder, followlinks=True) for name in names
-    )
-    named = {path.relative_to(folder).as_posix(): path for path in paths}
+def readable(path: Place) -> bool:
+    return path.suffix.lower() in formats.SUFFIXES
+
+
+def list_files(folder: Place) -> list[InboxFile]:
     return [
-        InboxFile.at(path, name)
-        for name, path in sorted(named.items())
-        if not HIDDEN.search(name) and not UNFINISHED.search(name) and path.exists()
+        InboxFile(name, folder / name, *stat)
+        for name, stat in files_under(folder).items()
+        if not HIDDEN.search(name) and not UNFINISHED.search(name)
     ]
 
 
@@ -94,7 +84,7 @@ def _matches(pattern: str, file: str) -> bool:
 
 def unfinished(files: Iterable[InboxFile]) -> set[str]:
     """The files that a process has open for writing, or that are still growing."""
-    files = list(files)
+    files = [file for file in files if isinstance(file.path, Path)]  # S3 shows only whole ones
     if not files:
         return set()
     # A writer that reopens the file for each chunk shows only in a last line that is cut short.

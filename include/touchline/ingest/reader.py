@@ -95,7 +95,7 @@ def _screen(db: sql.Connection, raw: Raw, mapped: str, source: Source, layout: L
     converts = CONVERTS if touchpoints else "false"
     kept = "* EXCLUDE (channel, campaign, touch_type, _faulty)" if touchpoints else "_line, _fault"
     rare = sql.table(db, f"SELECT {kept} FROM {parsed} WHERE _faulty OR {converts}")
-    [total] = sql.row(db, f"SELECT count(*) FROM {parsed}")
+    total = sql.count(db, parsed)
     [faulty] = sql.row(db, f"SELECT count(_fault) FROM {rare}")
     usable = "WHERE _fault IS NULL" if faulty else ""
     return Reading(

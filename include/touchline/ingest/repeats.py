@@ -12,10 +12,10 @@ def standing(source: Source, rows: str) -> str:
     They have the source's fields, `feed`, `file`, `line`, and `recency`, which is the same for all
     rows of one file and greater for a newer one.
     """
-    if source is LIFT_TESTS:  # a platform may revise a test's result
+    if source.name == LIFT_TESTS.name:  # a platform may revise a test's result
         test = 'lower(channel), start, "end", lower(conversion_type)'
         return f"FROM {rows} QUALIFY recency = max(recency) OVER (PARTITION BY {test})"
-    if source is CAMPAIGNS:
+    if source.name == CAMPAIGNS.name:
         return f"FROM {rows} QUALIFY recency = max(recency) OVER (PARTITION BY lower(campaign))"
     if source.newest_by:
         newest = f"PARTITION BY {', '.join(source.newest_by)} ORDER BY recency DESC, line DESC"
@@ -26,7 +26,7 @@ def standing(source: Source, rows: str) -> str:
         return f"FROM ({timed}) UNION ALL SELECT {kept} FROM {rows} WHERE timestamp IS NULL"
     if source.name == USER_TAGS.name:
         return _newest_tags(source, rows)
-    return _newest_figures(rows) if source is SPEND else _without_repeats(source, rows)
+    return _newest_figures(rows) if source.name == SPEND.name else _without_repeats(source, rows)
 
 
 def _newest_figures(rows: str) -> str:

@@ -1,36 +1,27 @@
 """Parquet files that save work, and that can always be made again from the tables."""
 
 import hashlib
-import time
-from contextlib import suppress
-from pathlib import Path
+from datetime import timedelta
 
-from touchline import sql
+from touchline import storage
 from touchline.lake.store import Lake
-from touchline.saved import replacing
+from touchline.storage import Place
 
-UNUSED_SECONDS = 6 * 3600
+UNUSED = timedelta(hours=6)
 
 
 class Cache:
     def __init__(self, lake: Lake) -> None:
         self.folder = lake.root / "_cache"
 
-    def path(self, *key: object) -> Path:
+    def path(self, *key: object) -> Place:
         """`key` must name everything that the file's rows follow from."""
         return self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.parquet"
 
-    def has(self, path: Path) -> bool:
-        if found := path.exists():
-            path.touch()
-        return found
-
-    def put(self, db: sql.Connection, path: Path, query: str) -> None:
-        with replacing(path) as unfinished:
-            db.execute(f"COPY ({query}) TO {sql.text(unfinished)}")
+    def has(self, path: Place) -> bool:
+        return storage.touch(path)
 
     def sweep(self) -> None:
-        for path in self.folder.glob("*.parquet"):
-            with suppress(FileNotFoundError):
-                if path.stat().st_mtime < time.time() - UNUSED_SECONDS:
-                    path.unlink()
+        for name, stat in storage.files_under(self.folder).items():
+            if stat.older_than(UNUSED):
+                (self.folder / name).unlink(missing_ok=True)

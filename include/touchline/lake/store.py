@@ -1,45 +1,89 @@
 """Reading and writing Delta tables. Writers take turns; readers never wait."""
 
-from collections.abc import Iterable, Mapping
+import copy
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import date
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
+from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
-from filelock import FileLock
+from deltalake.exceptions import TableNotFoundError
 
-from touchline import clock, sql
-from touchline.errors import InputError
+from touchline import clock, sql, storage
+from touchline.errors import InputError, RunError
+from touchline.lake.marker import Marker
 from touchline.lake.stored import Stored
+from touchline.storage import s3
 from touchline.tables.schema import Table
+from touchline.workspace import Workspace
 
 Rows: TypeAlias = pa.Table | pa.RecordBatchReader
+Owner = TypeVar("Owner")
+SQL_SHARE = 0.4  # of the memory; the rest is for arrays, and for Delta's writer
 
 
 class Lake:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, workspace: Workspace) -> None:
+        self.root, self._memory_gb, self._locks = workspace.lake, workspace.settings.memory_gb, True
         # deltalake panics on these rather than raising.
-        if unusable := sorted(set(str(root)) & set("[]|^\\")):
+        if unusable := sorted(set(str(self.root)) & set("[]|^\\")):
             raise InputError(
-                f"Delta Lake cannot use {root}, because the path holds {' '.join(unusable)}. "
+                f"Delta Lake cannot use {self.root}, because the path holds {' '.join(unusable)}. "
                 "Rename the folder, or set `lake` in touchline.toml to another one."
             )
-        self.root = root
-        # Racing to create a table loses a writer, so every write holds this. It is re-entrant:
-        # hold it around several writes that belong together.
-        self.writing = FileLock(root / "_write.lock", is_singleton=True)
+        Marker.read(self.root)
+
+    @property
+    def writing(self) -> storage.Lock:
+        """Every write holds this, since racing to create a table loses a writer.
+
+        It is re-entrant: hold it around several writes that belong together.
+        """
+        return storage.lock(self.root / "_write.lock") if self._locks else nullcontext()
+
+    def for_workers(self) -> Self:
+        """For an engine's workers, who write while their caller holds `writing`."""
+        lent = copy.copy(self)
+        lent._locks = False
+        return lent
+
+    @contextmanager
+    def connect(self) -> Iterator[sql.Connection]:
+        """A connection that can read the lake's files, within the workspace's memory."""
+        with sql.connect(f"{SQL_SHARE * self._memory_gb}GiB") as db:
+            if not isinstance(self.root, Path):
+                from touchline.storage.parquet_on_s3 import ParquetOnS3
+
+                db.register_filesystem(ParquetOnS3(self.root))
+            yield db
+
+    def connection_for(self, make: Callable[[sql.Connection], Owner]) -> Owner:
+        """What `make` makes of a connection, which stays open for as long as that lives."""
+        closing = ExitStack()
+        owner = make(closing.enter_context(self.connect()))
+        weakref.finalize(owner, closing.close)
+        return owner
 
     def version(self, table: Table) -> int | None:
         """None until the table is first written."""
-        delta = self._open(table)
+        delta = self.delta(table)
         return delta.version() if delta else None
 
     def open(self, table: Table, version: int | None = None) -> Stored:
         """The table as it is now, or as it was at `version`."""
-        if not (delta := self._open(table, version)):
-            return Stored(table, table.schema, [])
-        return Stored(table, pa.schema(delta.schema().to_arrow()), delta.file_uris())
+        if delta := self.delta(table, version):
+            return Stored(table, pa.schema(delta.schema().to_arrow()), self._files(delta))
+        if version is not None:
+            raise RunError(
+                f"The run was planned on a table {table.name} that {self.root} does not have. "
+                "Every worker must see the same lake: put it on S3, or on a shared volume."
+            )
+        return Stored(table, table.schema, [])
 
     def view(self, db: sql.Connection, table: Table, days: Iterable[date] | None = None) -> str:
         """Name the table's rows in `db`: all, or those of some partitions."""
@@ -47,8 +91,22 @@ class Lake:
 
     def read(self, table: Table) -> list[dict[str, Any]]:
         """A small table, whole."""
-        with sql.connect() as db:
+        with self.connect() as db:
             return sql.records(db, f"FROM {self.view(db, table)}")
+
+    def facts(self, table: Table, *names: str) -> dict[str, tuple[Any, ...]]:
+        """What Delta's log says of each file, such as `num_records` or `min.COLUMN`."""
+        if not (delta := self.delta(table)):
+            return {}
+        known = pa.table(delta.get_add_actions(flatten=True)).to_pydict()
+        unknown = [None] * len(known["path"])
+        files = {file.rpartition("/")[2]: file for file in self._files(delta)}
+        return {
+            files[path.rpartition("/")[2]]: tuple(own)
+            for path, *own in zip(
+                known["path"], *(known.get(n, unknown) for n in names), strict=True
+            )
+        }
 
     def record(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
         """Append rows to one of the record tables."""
@@ -60,6 +118,19 @@ class Lake:
     def append(self, table: Table, rows: Rows) -> None:
         self._write(table, rows, mode="append")
 
+    def append_in_parts(self, table: Table, rows: pa.RecordBatchReader, most: int) -> None:
+        """A commit for about every `most` rows: Delta's writer holds each partition in memory."""
+
+        def part(first: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+            count = 0
+            for batch in chain([first], rows):
+                yield batch
+                if (count := count + len(batch)) >= most:
+                    return
+
+        for first in rows:
+            self.append(table, pa.RecordBatchReader.from_batches(rows.schema, part(first)))
+
     def replace(self, table: Table, rows: Rows, where: str | None) -> None:
         """In one commit, put `rows` in place of those that match `where`; None matches all."""
         self._write(table, rows, mode="overwrite", predicate=where)
@@ -69,24 +140,36 @@ class Lake:
 
     def delete(self, table: Table, where: str) -> None:
         with self.writing:
-            if delta := self._open(table):
+            if delta := self.delta(table):
                 delta.delete(where)
+
+    def delta(self, table: Table, version: int | None = None) -> DeltaTable | None:
+        path = self.root / table.name
+        if isinstance(path, Path) and not any(path.glob("_delta_log/*.json")):
+            return None
+        try:
+            return DeltaTable(str(path), version, self._options())
+        except TableNotFoundError:
+            return None
 
     def _write(self, table: Table, rows: Rows, **how: Any) -> None:
         batches = rows.to_batches() if isinstance(rows, pa.Table) else rows
         schema = table.schema_for(rows.schema)
         conformed = (batch.select(schema.names).cast(schema) for batch in batches)
         with self.writing:
+            if self._locks and not Marker.exists(self.root):
+                Marker().save(self.root)
             write_deltalake(
-                self.root / table.name,
+                str(self.root / table.name),
                 pa.RecordBatchReader.from_batches(schema, conformed),
                 partition_by=table.partition,
                 schema_mode="merge" if table.further else None,
+                storage_options=self._options(),
                 **how,
             )
 
-    def _open(self, table: Table, version: int | None = None) -> DeltaTable | None:
-        path = self.root / table.name
-        if not any(path.glob("_delta_log/*.json")):
-            return None
-        return DeltaTable(path, version=version)
+    def _files(self, delta: DeltaTable) -> list[str]:
+        return sorted(map(str if isinstance(self.root, Path) else unquote, delta.file_uris()))
+
+    def _options(self) -> dict[str, str] | None:
+        return None if isinstance(self.root, Path) else s3.delta_options(self.root)

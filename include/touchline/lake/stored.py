@@ -1,6 +1,5 @@
 """One version of a table: its Parquet files, and how SQL sees them."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -28,19 +27,16 @@ class Stored:
     @property
     def days(self) -> list[date]:
         """The partitions that have rows."""
-        folders = {file.rsplit("/", 2)[1] for file in self.files}
-        return sorted(date.fromisoformat(folder.partition("=")[2]) for folder in folders)
+        return sorted(set(map(self.day_of, self.files)))
 
-    def newest(self, count: int, skip: int = 0) -> Self:
-        """Only the files written last, of a table that is only ever added to."""
-        return replace(
-            self, files=sorted(self.files, key=os.path.getmtime, reverse=True)[skip:][:count]
-        )
+    @staticmethod
+    def day_of(file: str) -> date:
+        return date.fromisoformat(file.rsplit("/", 2)[1].partition("=")[2])
 
     def around(self, start: datetime, end: datetime) -> Self:
         """Only the partitions of a log that reach into the interval."""
-        last = end - clock.MICROSECOND
-        return self.on(clock.days_from(*(clock.local_day(t, "UTC") for t in (start, last))))
+        first, last = (clock.local_day(t, "UTC") for t in (start, end - clock.MICROSECOND))
+        return self.on(day for day in self.days if first <= day <= last)
 
     def between(self, db: sql.Connection, start: datetime, end: datetime) -> str:
         """A relation of a log's rows in the interval."""

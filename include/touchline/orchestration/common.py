@@ -1,4 +1,4 @@
-"""What every Touchline DAG shares: retries, notification, assets, waiting and the form."""
+"""What every Touchline DAG shares: retries, notification, waiting and the form."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,11 +7,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 import pendulum
-from airflow.sdk import Asset, Param, get_current_context, task
+from airflow.sdk import Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from touchline import clock
 from touchline.errors import InputError, TouchlineError, unknown
+from touchline.orchestration.deployment import Deployment
 from touchline.workspace import Workspace
 
 NAMES: dict[str, Any] = {"type": ["null", "array"], "items": {"type": "string"}}
@@ -19,11 +20,13 @@ NAMES: dict[str, Any] = {"type": ["null", "array"], "items": {"type": "string"}}
 COPY_PATIENCE = timedelta(minutes=30)
 
 
-def dag_options(workspace: Workspace) -> dict[str, Any]:
+def dag_options(deployment: Deployment, job: str) -> dict[str, Any]:
+    workspace = deployment.workspace
     return {
+        "dag_id": deployment.dag_id(job),
         "start_date": pendulum.datetime(2000, 1, 1, tz=workspace.settings.timezone),
         "catchup": False,
-        "tags": {"touchline"},
+        "tags": {"touchline", *filter(None, [deployment.name])},
         "default_args": {
             "owner": "touchline",
             "retries": 3,
@@ -43,10 +46,6 @@ def notifiers(workspace: Workspace) -> list[Any]:
         return [resolve_name(notify.notifier)(**notify.arguments)]
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot use the notifier {notify.notifier!r}: {error}") from None
-
-
-def asset(workspace: Workspace, table: str) -> Asset:
-    return Asset(f"touchline.{table}", uri=(workspace.lake / table).as_uri(), group="touchline")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The DAG `attribution_daily`."""
 
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import (
@@ -13,9 +12,9 @@ from airflow.sdk import (
 )
 
 from touchline.orchestration import daily_tasks
-from touchline.orchestration.common import NAMES, asset, dag_options, override_fields, waiting
+from touchline.orchestration.common import NAMES, dag_options, override_fields, waiting
+from touchline.orchestration.deployment import Deployment
 from touchline.tables import RESULTS
-from touchline.workspace import Workspace
 
 DOC = """
 ### Daily attribution
@@ -61,19 +60,16 @@ def _form() -> dict[str, Param]:
     }
 
 
-def attribution_daily(folder: Path | str | None = None) -> DAG:
-    """The DAG for the workspace in `folder`, by default TOUCHLINE_WORKSPACE."""
-    workspace = Workspace.open(folder)
-    zone = workspace.settings.timezone
+def attribution_daily(deployment: Deployment) -> DAG:
+    workspace, zone = deployment.workspace, deployment.workspace.settings.timezone
     with DAG(
-        "attribution_daily",
         description="Which channels and campaigns earned each day's conversions",
         doc_md=DOC,
         # A run's logical date is the start of its day of data, and it is due when that day ends.
         schedule=CronDataIntervalTimetable("0 0 * * *", zone),
         max_active_runs=4,
         params=_form(),
-        **dag_options(workspace),
+        **dag_options(deployment, "attribution_daily"),
     ) as dag:
 
         @waiting("Reads new files, and waits for the day's data.")
@@ -87,6 +83,6 @@ def attribution_daily(folder: Path | str | None = None) -> DAG:
         plan: Any = ingest()
         for name, doc in STEP_DOCS.items():
             tables = RESULTS if name == "publish" else ()
-            outlets = [asset(workspace, table.name) for table in tables]
+            outlets = [deployment.asset(table.name) for table in tables]
             plan = step.override(task_id=name, doc_md=doc, outlets=outlets)(plan)
     return dag

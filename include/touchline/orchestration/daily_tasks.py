@@ -26,7 +26,7 @@ def ingest(workspace: Workspace) -> PokeReturnValue:
         with daily.recording_failure(workspace, run.run_id, [day]):
             unfinished = intake.ingest(workspace)
 
-        arrivals = Arrivals(intake.Manifest.read(Lake(workspace.lake)), settings, unfinished)
+        arrivals = Arrivals(intake.Manifest.read(Lake(workspace)), settings, unfinished)
         for_other_jobs = arrivals.used - {source.name for source in DAILY_SOURCES}
         if for_other_jobs and not arrivals.uses_any(AWAITED):
             raise AirflowSkipException("This workspace has no touchpoints, conversions or spend.")

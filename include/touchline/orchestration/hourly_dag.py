@@ -1,14 +1,13 @@
 """The DAG `campaign_hourly`."""
 
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import DAG, CronTriggerTimetable, Param, PokeReturnValue, get_current_context, task
 
 from touchline.orchestration import hourly_tasks
-from touchline.orchestration.common import NAMES, asset, dag_options, override_fields, waiting
+from touchline.orchestration.common import NAMES, dag_options, override_fields, waiting
+from touchline.orchestration.deployment import Deployment
 from touchline.tables import HOURLY_RESULTS
-from touchline.workspace import Workspace
 
 DOC = """
 ### Campaigns, hour by hour
@@ -52,19 +51,16 @@ def _form() -> dict[str, Param]:
     }
 
 
-def campaign_hourly(folder: Path | str | None = None) -> DAG:
-    """The DAG for the workspace in `folder`, by default TOUCHLINE_WORKSPACE."""
-    workspace = Workspace.open(folder)
-    zone = workspace.settings.timezone
+def campaign_hourly(deployment: Deployment) -> DAG:
+    workspace, zone = deployment.workspace, deployment.workspace.settings.timezone
     with DAG(
-        "campaign_hourly",
         description="Each campaign's roll-up, retention forecast and A/B verdict",
         doc_md=DOC,
         # A run's logical date is its cut-off.
         schedule=CronTriggerTimetable("0 * * * *", timezone=zone, run_immediately=True),
         max_active_runs=4,
         params=_form(),
-        **dag_options(workspace),
+        **dag_options(deployment, "campaign_hourly"),
     ) as dag:
 
         @waiting("Reads new files, and waits for the hour's data.")
@@ -92,7 +88,7 @@ def campaign_hourly(folder: Path | str | None = None) -> DAG:
             plan = step.override(task_id=name)(plan)
         computed = campaigns.partial(plan=plan).expand(batch=batches(plan))
         checked = step.override(task_id="check_outputs", trigger_rule="all_done")(plan)
-        outlets = [asset(workspace, table.name) for table in HOURLY_RESULTS]
+        outlets = [deployment.asset(table.name) for table in HOURLY_RESULTS]
         concluded = conclude(step.override(task_id="publish", outlets=outlets)(checked))  # type: ignore[arg-type]
         # An `all_done` task alone would turn a failed run green.
         computed >> [checked, concluded]

@@ -1,16 +1,15 @@
 """The DAG `training_weekly`."""
 
-from pathlib import Path
 from typing import Any, get_args
 
 from airflow.sdk import DAG, CronTriggerTimetable, Param, PokeReturnValue, TaskGroup, task
 
 from touchline.orchestration import weekly_tasks
-from touchline.orchestration.common import NAMES, asset, dag_options, override_fields, waiting
+from touchline.orchestration.common import NAMES, dag_options, override_fields, waiting
+from touchline.orchestration.deployment import Deployment
 from touchline.settings import Scenario
 from touchline.tables.schema import Table
 from touchline.tables.weekly import BID_RESULTS, BUDGET_RESULTS, CTR_SCORES, PROMOTIONS
-from touchline.workspace import Workspace
 
 DOC = """
 ### The week's models, budget and bids
@@ -77,10 +76,8 @@ def _form() -> dict[str, Param]:
     }
 
 
-def training_weekly(folder: Path | str | None = None) -> DAG:
-    """The DAG for the workspace in `folder`, by default TOUCHLINE_WORKSPACE."""
-    workspace = Workspace.open(folder)
-    zone = workspace.settings.timezone
+def training_weekly(deployment: Deployment) -> DAG:
+    workspace, zone = deployment.workspace, deployment.workspace.settings.timezone
 
     def ingested(part: str) -> Any:
         @waiting("Reads new files, and waits for the week's data.")
@@ -95,7 +92,7 @@ def training_weekly(folder: Path | str | None = None) -> DAG:
             return weekly_tasks.step(workspace, name, plan)
 
         for name in names:
-            outlets = [asset(workspace, table.name) for table in publishes if name == names[-1]]
+            outlets = [deployment.asset(table.name) for table in publishes if name == names[-1]]
             plan = step.override(task_id=name, outlets=outlets, **options)(name, plan)
         return plan
 
@@ -113,13 +110,12 @@ def training_weekly(folder: Path | str | None = None) -> DAG:
         weekly_tasks.conclude(plan)
 
     with DAG(
-        "training_weekly",
         description="The click model, next week's budget, and lift-based bids",
         doc_md=DOC,
         schedule=CronTriggerTimetable("0 4 * * MON", timezone=zone, run_immediately=True),
         max_active_runs=2,
         params=_form(),
-        **dag_options(workspace),
+        **dag_options(deployment, "training_weekly"),
     ) as dag:
         with TaskGroup("ctr"):
             plan = steps(ingested("ctr"), "check_ad_logs", "review_champion", "features")

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from touchline import clock, sql
-from touchline.attribution import roi
+from touchline.attribution import outcome, resampling, roi
 from touchline.attribution.credit import Claims
 from touchline.attribution.experiments import Experiments
 from touchline.attribution.history import History
 from touchline.attribution.journeys import JourneyRule
 from touchline.attribution.log import ALL_TIME, Log
 from touchline.attribution.models import any_fitted, make_model
-from touchline.attribution.outcome import Outcome, gather
+from touchline.attribution.outcome import Outcome
 from touchline.attribution.path_table import path_events
 from touchline.errors import InputError, unknown
 from touchline.pipelines.given import open_given
@@ -122,14 +122,22 @@ def attribute(
                 )
             events, names = path_events(db, source, chosen), _timeless(chosen.attribution)
         names = list(dict.fromkeys(names))
-        outcomes = [
-            Outcome.of(name, claims, history, pooled=normalize == "global")
-            for claims, history in _claims(JourneyRule(events, chosen), source, intervals)
-            for name in names
-        ]
-        for remark in dict.fromkeys(remark for each in outcomes for remark in each.remarks()):
+        frames, remarks = [], []
+        for claims, history in _claims(JourneyRule(events, chosen), source, intervals):
+            for name in names:
+                model = outcome.fit(name, chosen.attribution, history)
+                remarks += outcome.remarks(name, model)
+                draws = resampling.draws(chosen.attribution.seed) * intervals
+                own = Outcome.of(name, claims.type_name, model, draws, normalize == "global")
+                if table:
+                    frames.append(own.named(outcome.details(model).get(shape, pd.DataFrame())))
+                elif by == "channel":
+                    frames.append(own.channels([own.sums(claims)])[0])
+                else:
+                    frames.append(own.credit(claims, by))
+        for remark in dict.fromkeys(remarks):
             log.warning(remark)
-        if not (gathered := gather(outcomes, shape)) and table:
+        if not (gathered := outcome.gather(frames, shape)) and table:
             log.warning("None of %s has rows for %s.", ", ".join(names), table)
         rows = sql.register(db, gathered.drop_columns("date"))
         if isinstance(source, Log) and source.spend:

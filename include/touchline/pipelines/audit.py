@@ -45,7 +45,7 @@ def accept(
     if not reason.strip():
         raise InputError("Give a reason: it goes on the record.")
     row = {"check_name": check, "reason": reason, "accepted_by": by or getpass.getuser()}
-    Lake(workspace.lake).record(ACCEPTANCES, [{**row, "date": day} for day in days])
+    Lake(workspace).record(ACCEPTANCES, [{**row, "date": day} for day in days])
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Audit:
         from touchline.quality.gate import Gate  # takes seconds to import
 
         self.workspace, self.run, self.days = workspace, run, sorted(days)
-        self.lake, self._gate = Lake(workspace.lake), Gate()
+        self.lake, self._gate = Lake(workspace), Gate()
         self._accepted = self.lake.read(ACCEPTANCES)
         self._judged: dict[str, None] = {}
         self._findings: list[Finding] = []

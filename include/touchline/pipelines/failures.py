@@ -18,5 +18,5 @@ def on_failure(
         raise
     except Exception as error:
         with suppress(Exception):  # the lake itself may be what failed
-            record(Lake(workspace.lake), str(error))
+            record(Lake(workspace), str(error))
         raise

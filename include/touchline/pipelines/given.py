@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from touchline import sql
-from touchline.attribution.log import Log, conversions_among
+from touchline.attribution.log import Log, as_conversions, refuse_zeros_for_all
 from touchline.errors import InputError, MissingColumnsError
 from touchline.ingest import inbox, reader, repeats
 from touchline.settings import Layout, Settings
@@ -54,14 +54,15 @@ def open_given(
     read = {n: read_all(db, given, SOURCES[n], layouts[n], excused) for n, given in others.items()}
     if missing := mapped.keys() - touched.fields.union(*(given.fields for given in read.values())):
         raise InputError(f"No input has a column {mapped[min(missing)]!r} for {min(missing)}.")
-    rows = {name: given.rows for name, given in read.items()}
+    rows: dict[str, Any] = {name: given.rows for name, given in read.items()}
     if "conversions" not in rows:
         if not touched.fields & {"conversion", "value"}:
             raise InputError(
                 "The log has no `conversion` or `value` column. Map yours with "
                 "--column value=NAME, or give the conversions with --conversions FILE."
             )
-        rows["conversions"] = conversions_among(db, touched.converting, touched.rows)
+        refuse_zeros_for_all(db, touched.converting, touched.rows)
+        rows["conversions"] = as_conversions(touched.converting)
     return Log(db, settings, touched.rows, touched.fields, **rows)
 
 
@@ -111,7 +112,7 @@ def parts(given: Any, source: Source) -> list[Any]:
     if not path.is_dir():
         return [path]
     files = sorted(inbox.list_files(path), key=lambda file: file.modified_at)
-    if not (paths := [file.path for file in files if file.readable]):
+    if not (paths := [file.path for file in files if inbox.readable(file.path)]):
         raise InputError(f"{path}: no CSV, JSON Lines, Parquet or Excel file in it.")
     return paths
 

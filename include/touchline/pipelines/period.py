@@ -19,7 +19,7 @@ SUMMED = CHANNEL_CREDIT, CREDIT_DRAWS, CHANNEL_ROI
 
 def period_credit(workspace: Workspace, days: Sequence[date], models: Sequence[str]) -> pa.Table:
     """Daily bounds do not add up, but draws do: a user has one weight in a draw on every day."""
-    entries = Ledger(Lake(workspace.lake)).results
+    entries = Ledger(Lake(workspace)).results
     published = {
         day: entries[day] for day in days if day in entries and entries[day].status == "published"
     }
@@ -34,8 +34,8 @@ def period_credit(workspace: Workspace, days: Sequence[date], models: Sequence[s
         raise InputError(
             f"These days were made under different settings: see `{workspace.command('status')}`."
         )
-    lake = Lake(workspace.lake)
-    with sql.connect() as db:
+    lake = Lake(workspace)
+    with lake.connect() as db:
         credit, draws, returns = (lake.view(db, table, days) for table in SUMMED)
         return summed_credit(db, credit, draws, returns, models)
 

@@ -15,8 +15,8 @@ from touchline.workspace import Workspace
 
 def query(workspace: Workspace, statement: str) -> pa.Table:
     """One SELECT, which can see the lake's tables and nothing else."""
-    lake = Lake(workspace.lake)
-    with sql.connect() as db:
+    lake = Lake(workspace)
+    with lake.connect() as db:
         try:
             kinds = [part.type for part in db.extract_statements(statement)]
             if kinds != [duckdb.StatementType.SELECT]:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import uuid
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Literal, Self
 
 import pyarrow as pa
-from filelock import FileLock
 from pydantic import BaseModel
 
-from touchline import clock
+from touchline import clock, storage
 from touchline.errors import InputError, unknown
 from touchline.lake import Lake
-from touchline.saved import replacing
-from touchline.workspace import SETTINGS_FILE, Workspace
+from touchline.storage import Place, replacing
+from touchline.workspace import Workspace
 
 FORMAT = 1
+KEPT_CHAMPIONS = 3
+CARD = "card.json"  # written last, so that a version which has it is whole
 
 
 class Event(BaseModel):
@@ -36,9 +37,9 @@ class History(BaseModel):
 class Registry:
     """A version is named for the last day of data that it uses, and never changes."""
 
-    def __init__(self, folder: Path, lake: Lake | None = None) -> None:
+    def __init__(self, folder: Place, lake: Lake | None = None) -> None:
         self.folder, self.lake, self._history = folder, lake, folder / "champions.json"
-        self.lock = FileLock(folder / ".lock", is_singleton=True)
+        self.lock = storage.lock(folder / ".lock")
 
     @classmethod
     def of(cls, lake: Lake, model: str) -> Self:
@@ -47,13 +48,12 @@ class Registry:
     @classmethod
     def at(cls, folder: str | os.PathLike[str], model: str) -> Self:
         """A workspace's, or else the one in the folder itself."""
-        path = Path(folder).expanduser()
-        in_workspace = (path / SETTINGS_FILE).exists()
-        return cls.of(Lake(Workspace.open(path).lake), model) if in_workspace else cls(path)
+        workspace = Workspace.found(folder)
+        return cls.of(Lake(workspace), model) if workspace else cls(Path(folder).expanduser())
 
     @property
     def versions(self) -> list[str]:
-        return sorted(path.name for path in self.folder.glob("versions/[0-9]*"))
+        return [version for version, file in self._files() if file == CARD]
 
     @property
     def champions(self) -> list[str]:
@@ -61,7 +61,8 @@ class Registry:
         line: list[str] = []
         for event in self.history().events:
             line = [*line, event.version] if event.action == "promoted" else line[:-1]
-        return line
+        kept = self.versions if line else ()
+        return [version for version in line if version in kept or version == line[-1]]
 
     @property
     def champion(self) -> str | None:
@@ -75,7 +76,7 @@ class Registry:
             raise InputError(f"A newer Touchline wrote {self.folder}. Upgrade to read it.")
         return history
 
-    def path(self, version: str | None = None) -> Path:
+    def path(self, version: str | None = None) -> Place:
         """By default the champion's."""
         if not (version := version or self.champion):
             raise InputError(f"{self.folder} holds no champion. Train a model first.")
@@ -86,20 +87,28 @@ class Registry:
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """An empty folder, to fill and then `add`."""
-        folder = self.folder / f".draft-{uuid.uuid4().hex}"
-        folder.mkdir(parents=True)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix="touchline-") as folder:
+            yield Path(folder)
 
-    def add(self, draft: Path, day: date) -> str:
+    def add(self, draft: Place, day: date) -> str:
         with self.lock:
-            numbers = (int(name[11:]) for name in self.versions if day_of(name) == day)
+            numbers = (int(name[11:]) for name, _ in self._files() if day_of(name) == day)
             version = f"{day}-{max(numbers, default=0) + 1:03}"
-            (self.folder / "versions").mkdir(exist_ok=True)
-            draft.rename(self.folder / "versions" / version)
+            for name in sorted(storage.files_under(draft), key=CARD.__eq__):
+                target = self.folder / "versions" / version / name
+                with storage.fetched(draft / name) as file, replacing(target) as unfinished:
+                    shutil.copyfile(file, unfinished)
         return version
+
+    def prune(self, before: date) -> list[str]:
+        """Remove the versions of earlier days, but for the champion and its fallbacks."""
+        with self.lock:
+            old = {name for name, _ in self._files() if day_of(name) < before}
+            old -= {*self.champions[-KEPT_CHAMPIONS:]}
+            for name in old:
+                (self.folder / "versions" / name / CARD).unlink(missing_ok=True)
+                storage.remove(self.folder / "versions" / name)
+        return sorted(old)
 
     def promote(self, version: str) -> None:
         self._note(Event(version=version, action="promoted", at=clock.now()))
@@ -110,7 +119,9 @@ class Registry:
         with self.lock:
             *earlier, champion = self.champions
             if not earlier:
-                raise InputError(f"{champion} is the first champion: there is none to go back to.")
+                raise InputError(
+                    f"{champion} is the first champion kept: none is left to go back to."
+                )
             self._note(Event(version=champion, action="rolled back", at=clock.now()))
         return champion, earlier[-1]
 
@@ -120,6 +131,10 @@ class Registry:
         states = {v: status.get(last.get(v, ""), "not promoted") for v in self.versions}
         states |= {self.path().name: "champion"}
         return pa.table({"version": list(states), "status": list(states.values())})
+
+    def _files(self) -> list[tuple[str, str]]:
+        names = (name.partition("/") for name in storage.files_under(self.folder / "versions"))
+        return [(version, file) for version, _, file in names if file and version[0].isdigit()]
 
     def _note(self, event: Event) -> None:
         with self.lock, replacing(self._history) as unfinished:

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from touchline import clock, sql
+from touchline import clock
+from touchline.engine import engine_of
 from touchline.errors import InputError
 from touchline.lake import Lake
-from touchline.pipelines.daily.compute import load_days, open_log
+from touchline.pipelines.daily.days import stretches
 from touchline.pipelines.daily.ledger import Entry, Ledger
 from touchline.pipelines.hourly import ledger as hourly
 from touchline.pipelines.intake import Manifest, survey
-from touchline.pipelines.snapshot import Snapshot
+from touchline.pipelines.snapshot import Snapshot, first_possible
 from touchline.tables.records import WEEKLY_RUNS
 from touchline.tables.sources import DAILY_SOURCES
 from touchline.workspace import Workspace
@@ -32,7 +33,7 @@ class Item(NamedTuple):
 
 def status(workspace: Workspace, quick: bool = False) -> pa.Table:
     """If `quick`, it reads no log to see whether late data matters, and only the last hours."""
-    lake = Lake(workspace.lake)
+    lake = Lake(workspace)
     manifest = Manifest.read(lake)
     items = [*_files(workspace, manifest), *_days(workspace, lake, manifest, quick)]
     items += [*_hours(workspace, lake, manifest, quick), *_weeks(workspace, lake)]
@@ -124,7 +125,8 @@ def _stale(
     workspace: Workspace, lake: Lake, manifest: Manifest, entries: Iterable[Entry], quick: bool
 ) -> dict[date, str]:
     settings, stale, suspects = workspace.settings, {}, {}
-    for entry in entries:
+    first = first_possible(lake, settings)
+    for entry in (entry for entry in entries if entry.date >= first):
         if why := _unsound(entry, workspace):
             stale[entry.date] = why
         elif lacking := set(settings.attribution.models) - set(entry.models):
@@ -133,15 +135,19 @@ def _stale(
             suspects[entry.date] = entry
     if quick or not suspects:
         return stale | dict.fromkeys(suspects, "late data may change it")
-    with sql.connect() as db:
-        try:
-            log = open_log(db, lake, Snapshot.take(lake, manifest, DAILY_SOURCES), settings)
-            for inputs in load_days(log, {day: entry.models for day, entry in suspects.items()}):
-                now, then = inputs.digest().split(), suspects[inputs.day].input_digest.split()
+    snapshot = Snapshot.take(lake, manifest, DAILY_SOURCES)
+    models = {day: entry.models for day, entry in suspects.items()}
+    try:
+        for stretch in stretches(engine_of(workspace), lake, snapshot, settings, models):
+            for inputs in stretch.inputs():
+                now, then = (
+                    stretch.digest(inputs).split(),
+                    suspects[inputs.day].input_digest.split(),
+                )
                 if now[0] != then[0]:
                     stale[inputs.day] = "late rows or new identity links change it"
                 elif now != then:
                     stale[inputs.day] = "late data changes only what its models learn from"
-        except InputError as error:
-            stale |= dict.fromkeys(suspects, f"new data may change it. {error}")
+    except InputError as error:
+        stale |= dict.fromkeys(suspects, f"new data may change it. {error}")
     return stale

@@ -13,7 +13,7 @@ from touchline.pipelines.audit import Audit
 from touchline.pipelines.failures import on_failure
 from touchline.pipelines.intake import Manifest
 from touchline.pipelines.progress import Track
-from touchline.pipelines.snapshot import Run, Snapshot
+from touchline.pipelines.snapshot import Run, Snapshot, check_kept
 from touchline.tables.records import WEEKLY_RUNS
 from touchline.tables.source import Source
 from touchline.workspace import Workspace
@@ -64,7 +64,8 @@ class Part:
     def plan(
         self, workspace: Workspace, day: date, unfinished: Iterable[tuple[str, str]] = ()
     ) -> Plan | None:
-        lake, settings = Lake(workspace.lake), workspace.settings
+        lake, settings = Lake(workspace), workspace.settings
+        check_kept(workspace, day)
         with lake.writing:
             manifest = Manifest.read(lake)
             snapshot = Snapshot.take(lake, manifest, self.reads)

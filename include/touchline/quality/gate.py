@@ -1,20 +1,37 @@
 """Great Expectations' verdict on a frame."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import great_expectations as gx
 import pandas as pd
-from great_expectations.data_context.types.base import (
-    DataContextConfig,
-    InMemoryStoreBackendDefaults,
-    ProgressBarsConfig,
-)
-from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from touchline.errors import InputError
 from touchline.quality.checks import Check
+
+
+@contextmanager
+def _as_if_absent(*modules: str) -> Iterator[None]:
+    hidden = {*modules} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden, None))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
+# It would import Spark Connect, which is slow, and in a notebook ends the process.
+with _as_if_absent("pyspark", "pyspark.sql.connect"):
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import (
+        DataContextConfig,
+        InMemoryStoreBackendDefaults,
+        ProgressBarsConfig,
+    )
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def profile(
     greatest value, a null of each column that is not `optional`, and keys that repeat. So an
     expectation on nulls, ranges or keys fails on this frame just when it fails on the whole batch.
     """
-    [count] = sql.row(db, f"SELECT count(*) FROM {rows}")
+    count = sql.count(db, rows)
     if count <= sample_rows:
         return sql.frame(db, f"FROM {rows}")
     # A hash names a row with no copy of the batch. Rows that share one are shown together.

@@ -9,7 +9,7 @@ from touchline.report.blocks import Block, Column, Page, Row
 from touchline.report.shelf import Shelf
 from touchline.tables.records import CHECK_RESULTS, QUARANTINE
 
-RECENT_FILES = 200  # a run writes two or three
+RECENT_RUNS = 100
 TROUBLES = ("failed", "stopped", "missing", "stale", "quarantined")
 # A check that only that job makes.
 JOBS = {
@@ -24,16 +24,16 @@ STATES = "blocked", "accepted", "warned", "passed"
 
 def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
     found = [to_mend(shelf)]
-    stored = shelf.open(CHECK_RESULTS)
-    ages = range(0, len(stored.files) or 1, RECENT_FILES)
-    spans = {str(n): f"Earlier, {n // RECENT_FILES}" if n else "The latest" for n in ages}
+    results = shelf.view(CHECK_RESULTS)
+    total = sql.count(shelf.db, f"(SELECT DISTINCT run_id FROM {results})")
+    ages = range(0, total or 1, RECENT_RUNS)
+    spans = {str(n): f"Earlier, {n // RECENT_RUNS}" if n else "The latest" for n in ages}
     span = blocks.chosen(asked, "before", "Runs", spans)
-    results = stored.newest(RECENT_FILES, skip=int(span.value)).view(shelf.db)
     counts = ", ".join(f"nullif(count_if(status = '{s}'), 0)::INT AS {s}" for s in STATES)
     runs = shelf.rows(
         f"""SELECT run_id AS run, max(recorded_at) AS ended, min(date) AS first, max(date) AS last,
             {counts}, list(DISTINCT check_name) AS checks
-        FROM {results} GROUP BY 1 ORDER BY 2 DESC"""
+        FROM {results} GROUP BY 1 ORDER BY 2 DESC LIMIT {RECENT_RUNS} OFFSET {span.value}"""
     )
     if not runs:
         return Page(

@@ -12,6 +12,7 @@ from touchline.pipelines.daily.ledger import Entry, Ledger
 from touchline.pipelines.intake import Manifest
 from touchline.pipelines.status import status
 from touchline.report.blocks import Block, empty, line
+from touchline.storage import files_under
 from touchline.tables.results import CHANNEL_CREDIT
 from touchline.tables.schema import Table
 from touchline.tables.sources import BASELINE, UNATTRIBUTED
@@ -22,7 +23,7 @@ COLOURED = 8
 
 class Shelf:
     def __init__(self, db: sql.Connection, workspace: Workspace) -> None:
-        self.db, self.workspace, self.lake = db, workspace, Lake(workspace.lake)
+        self.db, self.workspace, self.lake = db, workspace, Lake(workspace)
         self.zone, self.open = workspace.settings.timezone, cache(self.lake.open)
         self.unit = f", {currency}" if (currency := workspace.settings.currency) else ""
 
@@ -43,7 +44,7 @@ class Shelf:
         if self.blocked(job):
             return line(f"There is no {what} yet, and the {job} job failed.", "blocked", "quality")
         inbox, manifest = self.workspace.inbox, Manifest.read(self.lake)
-        absent = [s for s in sources if not manifest.uses(s) and not any(inbox.glob(f"{s}/*"))]
+        absent = [s for s in sources if not manifest.uses(s) and not files_under(inbox / s)]
         when = ("--hour", "YYYY-MM-DDTHH:00") if job == "hourly" else ("--date", "YYYY-MM-DD")
         folders = " and ".join(f"inbox/{source}/" for source in absent)
         why = (

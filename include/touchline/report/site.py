@@ -2,17 +2,18 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from touchline import clock, sql
+from touchline import clock
+from touchline.lake import Lake
 from touchline.report import attribution, budget, campaigns, ctr, overview, quality
 from touchline.report.shelf import Shelf
-from touchline.saved import replacing
+from touchline.storage import replacing
 from touchline.workspace import Workspace
 
 PAGES = {
@@ -30,9 +31,18 @@ IN_A_FILE = {"period": 5, "type": 5, "campaign": 40, "run": 10, "version": 5}
 POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'"
 
 
-def page_json(workspace: Workspace, name: str, asked: Mapping[str, str]) -> str:
-    with sql.connect() as db:
-        return _json(_made(Shelf(db, workspace), name, asked))
+def page_json(
+    workspace: Workspace,
+    name: str,
+    asked: Mapping[str, str],
+    names: Sequence[str] = (),
+    own: str = "",
+) -> str:
+    """`names` are those of the workspaces to choose from, and `own` is this one's."""
+    with Lake(workspace).connect() as db:
+        return _json(
+            _made(Shelf(db, workspace), name, asked) | {"workspaces": names, "workspace": own}
+        )
 
 
 def live_html() -> str:
@@ -43,7 +53,7 @@ def live_html() -> str:
 
 def write_file(workspace: Workspace, path: Path | None = None) -> Path:
     made: dict[str, list[dict[str, Any]]] = {}
-    with sql.connect() as db:
+    with Lake(workspace).connect() as db:
         shelf = Shelf(db, workspace)
         for name in PAGES:
             made[name] = [first := _made(shelf, name, {})]

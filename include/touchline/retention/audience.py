@@ -1,12 +1,14 @@
 """Everyone's day, from which each campaign's is cut."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from touchline.arrays import Flags, Ints
 from touchline.errors import InputError
+from touchline.labels import fold
 from touchline.retention.campaigns import Campaign
 from touchline.retention.roster import Roster
 from touchline.retention.state import CampaignDay, Day
@@ -19,16 +21,34 @@ BYSTANDERS = "(active users)"
 class Audience:
     day: Day
     rosters: dict[str, Roster | InputError]  # of each campaign that exposed somebody
-    declared: Callable[[str], Campaign]
+    declared: Mapping[str, list[dict[str, Any]]]  # the rows of `campaigns`, by folded name
     key: Ints  # sorted; this and the rest have a row for each user
     segment: Ints
     history: Ints
     uses: Ints
     returned: dict[int, Flags]
 
+    @classmethod
+    def joined(cls, shards: list[Self]) -> Self:
+        """Of shards in the order of their keys: just what one scan of everyone gives."""
+        if len(shards) == 1:
+            return shards[0]
+        by_user: dict[str, Any] = {
+            name: np.concatenate([getattr(shard, name) for shard in shards])
+            for name in ("key", "segment", "history", "uses")
+        }
+        returned = {h: np.concatenate([s.returned[h] for s in shards]) for h in shards[0].returned}
+        rosters = dict(shards[0].rosters)
+        for name in rosters:  # a fault is of the campaign, and so of every shard
+            if parts := [own for s in shards if isinstance(own := s.rosters.pop(name), Roster)]:
+                rosters[name] = Roster.joined(parts)
+        return replace(shards[0], rosters=rosters, returned=returned, **by_user)
+
     def campaign(self, name: str) -> CampaignDay:
         """Raises InputError if the campaign's own data makes no sense."""
-        roster = self.rosters.get(name) or Roster.without_events(self.declared(name), [])
+        roster = self.rosters.get(name) or Roster.without_events(
+            Campaign.declared(name, self.declared.get(fold(name), [])), []
+        )
         if isinstance(roster, InputError):
             raise roster
         return self._with_users(roster)

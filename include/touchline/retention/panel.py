@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from touchline import arrays, clock, sql
 from touchline.arrays import Ints
+from touchline.engine import Engine
 from touchline.errors import InputError
 from touchline.labels import encode, fold
 from touchline.retention.audience import Audience
@@ -26,6 +27,7 @@ from touchline.tables.schema import column_name
 
 MOST_USES = 255  # in an hour or a day; more count as this many
 SLOT_BITS = 5
+LOTS, LOT_SHIFT = 2**16, 48
 
 
 class Logs(Protocol):
@@ -33,6 +35,7 @@ class Logs(Protocol):
 
     db: sql.Connection
     settings: Settings
+    engine: Engine
     tracks_use: bool
 
     def declared(self) -> list[dict[str, Any]]:
@@ -47,6 +50,9 @@ class Logs(Protocol):
     def uses(self, start: datetime, end: datetime) -> str:
         """person and time."""
 
+    def volume(self, start: datetime, end: datetime) -> int:
+        """How many events and uses there are."""
+
     def active_users(self, days: Sequence[date]) -> dict[date, int]:
         """For each of the days whose use of the product is all in."""
 
@@ -57,23 +63,43 @@ class Logs(Protocol):
 class Panel:
     def __init__(self, logs: Logs, first: date, last: date) -> None:
         """For the days from `first`. Nothing after `last` is read, not even as a label."""
-        self._logs, self._zone = logs, logs.settings.timezone
+        self._logs, self._zone, self._span = logs, logs.settings.timezone, (first, last)
         self.active_users = logs.active_users(
             clock.days_from(first - HISTORY_DAYS * clock.DAY, last)
         )
         self.active = cache(self._read_active)
-        self._tags = self._read_tags(last)
         self._declared = defaultdict(list)
         for row in logs.declared():
             self._declared[fold(row["campaign"])].append(row)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Panel, (self._logs, *self._span)
+
     def audience(self, day: date, until: datetime | None = None, also: Ints = NOBODY) -> Audience:
         """Those exposed on the day before `until`, and the users with the keys in `also`."""
+        logs, until = self._logs, until or clock.day_end(day, self._zone)
+        span = clock.day_start(day, self._zone), until
+        # Every shard must know them all, to give a bucket or an event the same number.
+        kinds = f"SELECT DISTINCT campaign, bucket, event FROM {logs.events(*span)}"
+        work = partial(self._shard, day, until, also, sql.arrow(logs.db, kinds))
+        shards = logs.engine.ranges(logs.volume(*span), LOTS)
+        return Audience.joined(list(logs.engine.each(work, shards)))
+
+    def _shard(
+        self, day: date, until: datetime, also: Ints, kinds: pa.Table, lots: range
+    ) -> Audience:
+        """Of the users whose keys begin with these numbers."""
+
+        def own(rows: str) -> str:
+            within = f"{KEY} >> {LOT_SHIFT} BETWEEN {lots.start} AND {lots.stop - 1}"
+            return rows if len(lots) == LOTS else f"(FROM {rows} WHERE {within})"
+
+        also = also[(also >> LOT_SHIFT >= lots.start) & (also >> LOT_SHIFT < lots.stop)]
         start, ends = clock.day_start(day, self._zone), clock.cutoffs(day, self._zone)
         quarters = [(cutoff - start) // clock.QUARTER_HOUR for cutoff in ends]
         slot_of = np.searchsorted(quarters, np.arange(quarters[-1]), "right").astype(np.uint8)
         quarter = f"((time - {clock.micros(start)}) // {clock.MICROS_PER_HOUR // 4})::UTINYINT"
-        rosters = self._read_events(self._logs.events(start, until or ends[-1]), quarter, slot_of)
+        rosters = self._read_events(own(self._logs.events(start, until)), kinds, quarter, slot_of)
         keys = np.concatenate([also, *(r.user for r in rosters.values() if isinstance(r, Roster))])
         keys.sort()
         keys = keys[arrays.starts(keys)]
@@ -101,16 +127,13 @@ class Panel:
                 active_before=active_before,
             ),
             rosters=rosters,
-            declared=self._campaign,
+            declared=self._declared,
             key=keys,
             segment=np.stack([codes for codes, _ in tags.values()], axis=1) + firsts[:-1],
             history=history,
-            uses=self._read_uses(self._logs.uses(start, until or ends[-1]), quarter, slot_of, keys),
+            uses=self._read_uses(own(self._logs.uses(start, until)), quarter, slot_of, keys),
             returned={h: u > 0 for h, u in zip(horizons, later, strict=True) if u is not None},
         )
-
-    def _campaign(self, name: str) -> Campaign:
-        return Campaign.declared(name, self._declared.get(fold(name), []))
 
     def _read_active(self, day: date) -> tuple[Ints, Ints]:
         query = f"SELECT key, least(uses, {MOST_USES})::UTINYINT FROM {self._logs.active(day)}"
@@ -130,14 +153,15 @@ class Panel:
         known = [self.active(day) if day in self.active_users else None for day in days]
         return arrays.at_once(*(partial(looked_up, active) for active in known))
 
-    def _read_tags(self, last: date) -> Tags:
+    @cached_property
+    def _tags(self) -> Tags:
         # Of one person's rows for a day, the logged-in id's stands.
         query = f"""
             SELECT * EXCLUDE (person, user_id, date), {KEY} AS _key,
                 coalesce(date - DATE '{clock.EPOCH.date()}', 0) AS _since,
                 (_since << 40)
                     + if(person = user_id, 1::BIGINT << 39, (hash(user_id) >> 25)::BIGINT) AS _rank
-            FROM {self._logs.tags()} WHERE date IS NULL OR date <= '{last}'"""
+            FROM {self._logs.tags()} WHERE date IS NULL OR date <= '{self._span[1]}'"""
         return Tags(sql.arrow(self._logs.db, query), self._logs.settings.retention)
 
     def _read_uses(self, rows: str, quarter: str, slot_of: Ints, keys: Ints) -> Ints:
@@ -163,10 +187,9 @@ class Panel:
         return uses.reshape(-1, slots)
 
     def _read_events(
-        self, rows: str, quarter: str, slot_of: Ints
+        self, rows: str, kinds: pa.Table, quarter: str, slot_of: Ints
     ) -> dict[str, Roster | InputError]:
         db, shown = self._logs.db, {f: own[0]["campaign"] for f, own in self._declared.items()}
-        kinds = sql.arrow(db, f"SELECT DISTINCT campaign, bucket, event FROM {rows}")
         campaign_of, names = encode(
             kinds["campaign"], lambda name: shown.setdefault(fold(name), name)
         )
@@ -185,7 +208,8 @@ class Panel:
 
         def roster(code: int) -> Roster | InputError:
             try:
-                return happenings.roster(code, self._campaign(names[code]), own_kinds[code])
+                campaign = Campaign.declared(names[code], self._declared.get(fold(names[code]), []))
+                return happenings.roster(code, campaign, own_kinds[code])
             except InputError as error:
                 return error
 

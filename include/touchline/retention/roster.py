@@ -49,13 +49,32 @@ class Roster:
         bucket = np.zeros(len(user), np.uint8)
         return cls(campaign, buckets, [], user, bucket, entry, NOTHING, NOTHING, NOTHING)
 
+    @classmethod
+    def joined(cls, shards: list["Roster"]) -> "Roster":
+        user, bucket, entry, event, slot = (
+            np.concatenate([getattr(shard, name) for shard in shards])
+            for name in ("user", "bucket", "entry", "event", "slot")
+        )
+        firsts = np.cumsum([0, *(len(shard.user) for shard in shards)])
+        member = entry.argsort(kind="stable")
+        place = member.argsort().astype(np.int32)
+        actor = np.concatenate([place[s.actor + n] for s, n in zip(shards, firsts, strict=False)])
+        order = actor.argsort(kind="stable")
+        members, events = (user, bucket, entry), (actor, event, slot)
+        return cls(
+            *(shards[0].campaign, shards[0].buckets, shards[0].events),
+            *(column[member] for column in members),
+            *(column[order] for column in events),
+        )
+
 
 class Happenings:
     """A day's events, by campaign."""
 
     def __init__(self, rows: pa.Table, campaign_of: Ints, slot_of: Ints) -> None:
         """`rows` has key, proof, kind and quarter. The others are by kind, and by quarter hour."""
-        self._slot_of, self._parts = slot_of, defaultdict(list)
+        nothing = [np.empty(0, column.type.to_pandas_dtype()) for column in rows.columns]
+        self._slot_of, self._parts = slot_of, defaultdict[int, list[list[Ints]]](lambda: [nothing])
 
         def grouped(batch: pa.RecordBatch) -> tuple[Ints, list[Ints]]:
             campaign = campaign_of[batch["kind"].to_numpy()]

@@ -1,6 +1,7 @@
 """A simulated world as the files that a growth team would export."""
 
 from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from touchline.simulate.markets import simulate_market
 from touchline.simulate.product import Product
 from touchline.simulate.search_ads import search_ads
 from touchline.simulate.world import World
+from touchline.storage import files_under
 from touchline.workspace import SETTINGS_FILE, Workspace
 
 TRUTH_FILE = "truth.csv"
@@ -121,7 +123,9 @@ def product_logs(product: Product, zone: str) -> dict[str, pd.DataFrame]:
 
 def simulate(workspace: Workspace, market: str, users: int, days: int, seed: int) -> None:
     """Fill an empty inbox with `days` whole days and today so far; the truth goes beside it."""
-    if any(path.is_file() for path in workspace.inbox.rglob("*")):
+    if not isinstance(workspace.inbox, Path):
+        raise InputError(f"The inbox {workspace.inbox} is on S3. Simulate into a new folder.")
+    if files_under(workspace.inbox):
         raise InputError(f"{workspace.inbox} already holds files. Simulate into a new folder.")
     if not (country := workspace.settings.holidays):
         settings, country = workspace.root / SETTINGS_FILE, "US"

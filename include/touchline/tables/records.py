@@ -150,6 +150,12 @@ ACCEPTANCES = Table(
     ),
 )
 
+FORGOTTEN = Table(
+    "forgotten",
+    "The ids that `touchline forget` erased, which ingest leaves out.",
+    (Column("digest", Kind.TEXT, "The SHA-256 of the id."), AT),
+)
+
 RECORDS = (
     FILES,
     QUARANTINE,
@@ -159,4 +165,5 @@ RECORDS = (
     RETENTION_MODELS,
     CHECK_RESULTS,
     ACCEPTANCES,
+    FORGOTTEN,
 )

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from touchline.attribution.resampling import Draw
 from touchline.tables.schema import Table
 
 Details = dict[Table, pd.DataFrame]
+Whole = TypeVar("Whole")
 
 
 class Model(ABC):
@@ -28,6 +29,10 @@ class Model(ABC):
 
     def resampled(self, draw: Draw) -> Self:
         """The model as it would be, had its users come with the draw's weights."""
+        return self
+
+    def lean(self) -> Self:
+        """Only what `credit` needs, and none of the history: small enough to send to a shard."""
         return self
 
 
@@ -74,6 +79,9 @@ class Weighted(Fitted):
         twin.weights_ = twin._weigh(draw)
         return twin
 
+    def lean(self) -> Self:
+        return trimmed(self, "channels_", "weights_")
+
     def credit(self, journeys: Journeys) -> Floats:
         # A channel counts once in a journey, and its touches there share alike.
         weights = np.append(np.maximum(self.weights_, 0), 0)[self.codes(journeys)]
@@ -90,6 +98,13 @@ class Weighted(Fitted):
 
     @abstractmethod
     def _weigh(self, draw: Draw | None) -> Floats: ...
+
+
+def trimmed(whole: Whole, *names: str, **replaced: object) -> Whole:
+    """A copy that has just these attributes."""
+    part = object.__new__(type(whole))
+    vars(part).update({name: getattr(whole, name) for name in names}, **replaced)
+    return part
 
 
 def metrics(**figures: float) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.history import History
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.models import ages
-from touchline.attribution.models.base import Details, Fitted
+from touchline.attribution.models.base import Details, Fitted, trimmed
 from touchline.attribution.models.stages import STAGES, Chain, Sequences
 from touchline.attribution.resampling import GROUPS, Draw
 from touchline.tables.results import STAGE_EFFECTS
@@ -71,6 +71,9 @@ class Funnel(Fitted):
         twin.point_ = self.point_ + (draw.weights - 1) @ self._influence
         return twin
 
+    def lean(self) -> Self:
+        return trimmed(self, "channels_", "point_", "_days", "remembered_touches")
+
     def credit(self, journeys: Journeys) -> Floats:
         channel, shares = self.codes(journeys), np.zeros(len(journeys.touch))
         step = np.flatnonzero(channel >= 0)
@@ -119,7 +122,8 @@ class Funnel(Fitted):
             ends[first],
             converted[chosen],
         )
-        return sequences, counts[chosen], touches.user[first]
+        user, weight = touches.user[first], history.source.events.weight
+        return sequences, counts[chosen] * (1 if weight is None else weight[user]), user
 
     def _start(self) -> Floats:
         """A funnel in which later stages are rarer, briefer and likelier to convert."""

@@ -132,6 +132,7 @@ def _best_predictor(chains: Iterator[Chain]) -> Chain:
     counts = np.concatenate([paths.converted.total, paths.unconverted.total])
     kinds = np.flatnonzero(counts)
     path, weight = kinds % len(paths), counts[kinds]
+    unit = np.minimum(weight, np.where(kinds < len(paths), 1, paths.unit))
     offsets = np.searchsorted(paths.owner, np.arange(len(paths) + 1))
     step, owner = arrays.spread(offsets[path], offsets[path + 1])
     outcomes = len(paths.channels) + 2
@@ -144,7 +145,7 @@ def _best_predictor(chains: Iterator[Chain]) -> Chain:
         _, own, times = np.unique(
             owner * len(distinct) + code, return_inverse=True, return_counts=True
         )
-        alone = times[own] * np.minimum(weight, 1)[owner]
+        alone = times[own] * unit[owner]
         return np.bincount(code, weight[owner])[code] - alone
 
     def predicted(chain: Chain, fallback: Floats | float) -> Floats:
@@ -158,7 +159,9 @@ def _best_predictor(chains: Iterator[Chain]) -> Chain:
     for chain in chains:
         sharper = predicted(chain, chance)
         gain = np.bincount(owner, np.log(sharper / chance))
-        if weight @ gain <= np.sqrt(weight @ gain**2):  # within one standard error
+        if weight @ gain <= np.sqrt(
+            weight @ (np.maximum(unit, 1) * gain**2)
+        ):  # within one standard error
             break
         best, chance = chain, sharper
     return best

@@ -12,6 +12,7 @@ from touchline import clock, sql
 from touchline.attribution.channels import ChannelNames, matches
 from touchline.attribution.models import make_model
 from touchline.attribution.models.base import Fitted
+from touchline.attribution.outcome import remarks
 from touchline.budget.books import Books
 from touchline.budget.planner import Planner
 from touchline.budget.tables import planned
@@ -37,32 +38,30 @@ OUT_OF_STEP = 2
 
 
 def make_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake, settings, rules = Lake(workspace.lake), plan.settings, plan.settings.budget
+    lake, settings, rules = Lake(workspace), plan.settings, plan.settings.budget
     make_model(rules.model, settings.attribution)
     spent = [day for r in plan.snapshot.manifest(lake).of(SPEND.name) for day in r.days]
-    with season.load(lake, plan, LEAST_DAYS, min(spent, default=date.max)) as loaded:
+    with season.load(workspace, plan, LEAST_DAYS, min(spent, default=date.max)) as loaded:
         costs = loaded.source.costs(f"date BETWEEN '{loaded.days[0]}' AND '{plan.day}'").to_pandas()
         if not (costs["cost"] > 0).any():
             raise InputError(f"Nothing was spent from {clock.describe(loaded.days)}.")
         books, notes = gaps.checked_books(Audit(workspace, plan, [plan.day]), loaded, costs)
         unpaid = [*settings.channels.direct, *(settings.channels.unpaid or ())]
         unjudged = [name for name in {*costs["channel"]} if matches(name, unpaid)]
-        outcomes = {
-            name: loaded.outcome(name) for name in (rules.model, *settings.attribution.models)
-        }
+        models = {name: loaded.model(name) for name in (rules.model, *settings.attribution.models)}
         with threadpool_limits(1, "blas"):
             rivals = {
                 name: Planner(
-                    books.record(own.model, name == rules.model),
+                    books.record(own, name == rules.model),
                     rules,
                     Calendar.of(settings),
                     unjudged,
                 )
-                for name, own in outcomes.items()
+                for name, own in models.items()
             }
         model, clicks = (
-            outcomes[rules.model].model,
-            _clicks(lake, plan, loaded.source.channel_names),
+            models[rules.model],
+            _clicks(workspace, plan, loaded.source.channel_names),
         )
         evidence = (
             zip(model.channels_, model.evidence(), strict=True) if isinstance(model, Fitted) else ()
@@ -76,7 +75,7 @@ def make_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pla
             clicks,
             settings.attribution.seed,
         )
-    notes += [*_remarks(books), *outcomes[rules.model].remarks()]
+    notes += [*_remarks(books), *remarks(rules.model, model), *loaded.sample.remarks()]
     made[BUDGET_SUMMARY] = made[BUDGET_SUMMARY].assign(
         notes=pd.Series([notes] * len(made[BUDGET_SUMMARY])),
         scenario=rules.scenario,
@@ -101,20 +100,20 @@ def _remarks(books: Books) -> Iterator[str]:
         )
 
 
-def _clicks(lake: Lake, plan: Plan, names: ChannelNames) -> dict[str, float]:
+def _clicks(workspace: Workspace, plan: Plan, names: ChannelNames) -> dict[str, float]:
     """What the click model expects of each channel in a current week."""
-    if not plan.snapshot.manifest(lake).uses(AD_SOURCES[0].name):
+    if not plan.snapshot.manifest(Lake(workspace)).uses(AD_SOURCES[0].name):
         return {}
     from touchline.pipelines.ctr.steps import weekly_clicks  # most budgets do without its imports
 
-    found = pd.Series(weekly_clicks(lake, plan), dtype=float)
+    found = pd.Series(weekly_clicks(workspace, plan), dtype=float)
     return found.groupby(found.index.map(names.resolve)).sum().to_dict()  # type: ignore[return-value]
 
 
 def check_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     audit = Audit(workspace, plan, [plan.day])
     factor, staging = 1 + plan.settings.budget.max_change, Staging(audit.lake, plan.run_id)
-    with sql.connect() as db:
+    with audit.lake.connect() as db:
         staged = {table: staging.view(db, table) for table in BUDGET_RESULTS}
         for table, rows in staged.items():
             audit.judge_table(db, table, rows, [], REPORT)
@@ -146,9 +145,9 @@ def check_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pl
 
 def publish(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     """A date's first plan stays. Its latest, if that differs, is beside it as a replay."""
-    lake = Lake(workspace.lake)
+    lake = Lake(workspace)
     staging = Staging(lake, plan.run_id)
-    with lake.writing, sql.connect() as db:
+    with lake.writing, lake.connect() as db:
 
         def first(table: Table) -> str:
             return f"(FROM {lake.view(db, table, [plan.day])} WHERE NOT replay)"

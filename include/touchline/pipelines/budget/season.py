@@ -9,22 +9,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 
-import numpy as np
-
-from touchline import clock, sql
+from touchline import clock
 from touchline.attribution.credit import Claims
 from touchline.attribution.experiments import Experiments
 from touchline.attribution.history import History
 from touchline.attribution.journeys import JourneyRule
-from touchline.attribution.log import Log
-from touchline.attribution.outcome import Outcome
+from touchline.attribution.models.base import Model
+from touchline.attribution.outcome import fit
+from touchline.attribution.people import Sample
+from touchline.engine import engine_of
 from touchline.errors import InputError, unknown
 from touchline.lake import Lake
 from touchline.pipelines import input_checks
 from touchline.pipelines.arrival import Missing
 from touchline.pipelines.audit import Audit
 from touchline.pipelines.daily import inputs
-from touchline.pipelines.daily.compute import open_log
+from touchline.pipelines.lake_log import LakeLog, Origin
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.week import Plan, TooEarlyError, conclude
 from touchline.tables.sources import DAILY_SOURCES, USER_TAGS
@@ -35,17 +35,19 @@ PARTS_READ = {"budget": DAILY_SOURCES, "bids": (*DAILY_SOURCES, USER_TAGS)}
 
 @dataclass(frozen=True)
 class Season:
-    source: Log
+    whole: LakeLog
+    source: LakeLog  # which may have only the people of the sample
+    sample: Sample
     days: list[date]
     claims: Claims
     history: History
 
-    def outcome(self, model: str) -> Outcome:
-        return Outcome.of(model, self.claims, self.history)
+    def model(self, name: str) -> Model:
+        return fit(name, self.source.settings.attribution, self.history)
 
 
 def awaited(workspace: Workspace, plan: Plan) -> Missing:
-    return inputs.awaited(plan.day, plan.arrivals(Lake(workspace.lake)))
+    return inputs.awaited(plan.day, plan.arrivals(Lake(workspace)))
 
 
 def check_inputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
@@ -55,7 +57,7 @@ def check_inputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> 
     manifest = plan.snapshot.manifest(audit.lake)
     input_checks.check_files(audit, manifest, sources, lambda *_: days)
     span = clock.day_start(plan.day, zone), clock.day_end(plan.day, zone)
-    with sql.connect() as db:
+    with audit.lake.connect() as db:
         for source in (source for source in sources if source.name in plan.snapshot.versions):
             stored = plan.snapshot.open(audit.lake, source)
             input_checks.check_source(audit, db, source, stored, *span)
@@ -64,37 +66,45 @@ def check_inputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> 
 
 
 @contextmanager
-def load(lake: Lake, plan: Plan, least_days: int, since: date = date.min) -> Iterator[Season]:
-    settings, zone = plan.settings, plan.settings.timezone
-    with sql.connect() as db:
-        source = open_log(db, lake, plan.snapshot, settings)
-        began = clock.local_day(clock.EPOCH + source.begins * clock.MICROSECOND, zone)
+def load(
+    workspace: Workspace, plan: Plan, least_days: int, since: date = date.min
+) -> Iterator[Season]:
+    settings, zone, lake = plan.settings, plan.settings.timezone, Lake(workspace)
+    with lake.connect() as db:
+        whole = Origin(lake, plan.snapshot, settings, clock.days_span(_window(plan), zone)).open(db)
+        began = clock.local_day(clock.EPOCH + whole.begins * clock.MICROSECOND, zone)
         days = [day for day in _window(plan) if day >= max(began, since)]
         if len(days) < least_days:
             raise TooEarlyError(
                 f"Skipped {plan.part}, which needs {least_days} days of logs by {plan.day}. There "
                 f"are {len(days)}."
             )
-        start, end = clock.day_span(days[0], zone)[0], clock.day_span(plan.day, zone)[1]
-        rule = JourneyRule(source.events(start, end, everyone=True), settings)
-        kinds = {claims.type_name: claims for claims in Claims.between(rule, start, end)}
-        claims = _chosen(kinds, settings.budget.conversion_type, days)
-        tests = Experiments(source, end - 1, end).known_at(end, claims.type_name, len(kinds) == 1)
-        yield Season(source, days, claims, History(rule, claims.type, start, end, tests, True))
+        start, end = clock.days_span(days, zone)
+        with whole.narrowed(engine_of(workspace), start, end, start) as source:
+            kinds = _kinds(source, start, end)
+            kind = _chosen(kinds, settings.budget.conversion_type, days)
+            sample = source.sample(start, end, kind)
+            rule = JourneyRule(source.events(start, end, everyone=True, sample=sample), settings)
+            [claims] = (own for own in Claims.between(rule, start, end) if own.type_name == kind)
+            tests = Experiments(source, end - 1, end, sample).known_at(end, kind, len(kinds) == 1)
+            history = History(rule, claims.type, start, end, tests, True)
+            yield Season(whole, source, sample, days, claims, history)
 
 
 def _window(plan: Plan) -> list[date]:
     return clock.days_from(plan.day - (plan.settings.budget.history_days - 1) * clock.DAY, plan.day)
 
 
-def _chosen(kinds: dict[str, Claims], wanted: str | None, days: list[date]) -> Claims:
-    """By default the type that brings most value, or else most conversions."""
+def _kinds(source: LakeLog, start: int, end: int) -> list[str]:
+    """The conversion types, by their value and then by their number."""
+    query = f"""SELECT type FROM {source.between(source.valued, start, end)} GROUP BY 1
+        HAVING max(amount) >= 0 ORDER BY fsum(amount) DESC, count(*) DESC, 1"""
+    return [kind for (kind,) in source.db.execute(query).fetchall()]
+
+
+def _chosen(kinds: list[str], wanted: str | None, days: list[date]) -> str:
     if not kinds:
         raise InputError(f"There is no conversion from {clock.describe(days)} to plan by.")
     if wanted and wanted not in kinds:
         raise unknown("conversion_type in [budget]", wanted, kinds)
-
-    def size(claims: Claims) -> tuple[float, int]:
-        return float(np.sum(claims.rule.events.conversions.value[claims.rows])), len(claims.rows)
-
-    return kinds[wanted] if wanted else max(kinds.values(), key=size)
+    return wanted or kinds[0]

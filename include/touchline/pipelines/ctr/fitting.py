@@ -1,10 +1,8 @@
 """The stages of training that the weekly job and `ctr train` share."""
 
 import logging
-import tempfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
@@ -32,8 +30,8 @@ def features(clicks: ClickLog, settings: Ctr, reserve: bool) -> tuple[Survey, En
         "by time" if found.split.starts else "by line, for want of a `timestamp` that varies",
         roles.described(found.columns),
     )
-    with tempfile.TemporaryDirectory(prefix="touchline-") as scratch, threadpool_limits(1):
-        return found, *prepare(clicks, found, settings, Path(scratch) / "encoded.parquet")
+    with clicks.engine.scratch() as scratch, threadpool_limits(1):
+        return found, *prepare(clicks, found, settings, scratch / "encoded.parquet")
 
 
 def base_models(

@@ -1,6 +1,7 @@
 """The weekly job's view of the ad logs, and its checks on them."""
 
 from datetime import date
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from touchline.lake import Lake
 from touchline.pipelines import input_checks
 from touchline.pipelines.arrival import Missing
 from touchline.pipelines.audit import Audit
-from touchline.pipelines.ctr.version import MEMORY, SIDE_TABLES
+from touchline.pipelines.ctr.version import SIDE_TABLES
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.week import Plan, conclude
 from touchline.quality.checks import Check, within
@@ -30,7 +31,7 @@ def open_log(db: sql.Connection, lake: Lake, plan: Plan) -> ClickLog:
     days, zone = window(plan), plan.settings.timezone
     around = clock.days_from(days[0] - clock.DAY, days[-1] + clock.DAY)
     rows = plan.snapshot.open(lake, AD_LOGS).on([clock.EPOCH.date(), *around]).view(db)
-    sides = {
+    sides: dict[str, Any] = {
         name: stored.view(db)
         for name, source in SIDE_TABLES.items()
         if (stored := plan.snapshot.open(lake, source)).files
@@ -40,7 +41,7 @@ def open_log(db: sql.Connection, lake: Lake, plan: Plan) -> ClickLog:
 
 
 def awaited(workspace: Workspace, plan: Plan) -> Missing:
-    arrivals = plan.arrivals(Lake(workspace.lake))
+    arrivals = plan.arrivals(Lake(workspace))
     files = arrivals.manifest.of(AD_LOGS.name)
     untimed = files and not any(record.days for record in files)
     missing = {} if untimed else arrivals.missing([AD_LOGS], plan.day)
@@ -52,7 +53,7 @@ def check_ad_logs(workspace: Workspace, plan: Plan, track: Track = untracked) ->
     input_checks.check_arrival(audit, {plan.day: awaited(workspace, plan)})
     manifest = plan.snapshot.manifest(audit.lake)
     input_checks.check_files(audit, manifest, AD_SOURCES, lambda *_: window(plan))
-    with sql.connect(MEMORY) as db:
+    with audit.lake.connect() as db:
         log = open_log(db, audit.lake, plan)
         dated = (
             f"(SELECT COLUMNS(lambda c: c <> 'date'), DATE '{plan.day}' AS date FROM {log.rows})"

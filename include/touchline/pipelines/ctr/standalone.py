@@ -14,22 +14,25 @@ from touchline import clock, sql
 from touchline.ctr.log import DEPTH, HOUR, POSITION, WEEKDAY, ClickLog, key
 from touchline.ctr.models import MODELS
 from touchline.ctr.survey import USABLE, rules
+from touchline.engine import Engine, engine_of
 from touchline.errors import InputError, unknown
 from touchline.ingest import click_logs, inbox
+from touchline.lake import Lake
 from touchline.pipelines import given
 from touchline.pipelines.ctr import fitting
-from touchline.pipelines.ctr.version import MEMORY, SIDE_TABLES, Version, write_card
+from touchline.pipelines.ctr.version import SIDE_TABLES, Version, write_card
 from touchline.pipelines.options import lone_layout, present
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.registry import Registry
 from touchline.settings import Ctr, Role
 from touchline.tables.ads import AD_LOGS, CANDIDATES
 from touchline.tables.schema import further_name
-from touchline.workspace import SETTINGS_FILE
+from touchline.workspace import SETTINGS_FILE, Workspace
 
 logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
+MEMORY = "2GB"  # for DuckDB, which leaves the rest of 8 to the learners
 QUERY_COLUMNS = ("query_id", "query")
 
 
@@ -130,13 +133,17 @@ def predict_ctr(
     options["timezone"] = card.layout.get("timezone", card.settings["timezone"])
     # No row may go missing, for results are matched to rows by their order.
     layout = lone_layout(card.layout | options | {"max_bad_share": 0})
-    with sql.connect(MEMORY) as db:
+    workspace = Workspace.found(model)
+    engine = engine_of(workspace) if workspace else Engine()
+    with Lake(workspace).connect() if workspace else sql.connect(MEMORY) as db:
         parts, sides = _parts(db, log, "training")
         scored, is_list = [], isinstance(log, list | tuple)
         for part in parts if is_list or len(parts) == 1 else sorted(parts):
             read = given.read_all(db, [part], CANDIDATES, layout, mapped, located=True)
             rows = read.rows
-            ads = chosen.completed(ClickLog(db, rows, **sides, zone=card.settings["timezone"]))
+            ads = chosen.completed(
+                ClickLog(db, rows, **sides, zone=card.settings["timezone"], engine=engine)
+            )
             _remark_on_absent(names, ads, "timestamp" in read.fields)
             placed = _as_if_first(ads, chosen) if rank or by else ads
             frame = chosen.model.scored(placed).select(["ctr"]).to_pandas()
@@ -159,7 +166,7 @@ def _parts(db: sql.Connection, log: Any, unwanted: str) -> tuple[list[Any], dict
         path
         for folder in {file.parent for file in files}
         for path in folder.iterdir()
-        if click_logs.stem(path) in click_logs.COMPANIONS and inbox.InboxFile.at(path, "").readable
+        if click_logs.stem(path) in click_logs.COMPANIONS and inbox.readable(path)
     )
     sides = {
         name: given.read_all(db, own, source, lone_layout({}), ()).rows

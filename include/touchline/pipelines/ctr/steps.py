@@ -1,9 +1,8 @@
 """The click model's part of the weekly job. Steps hand on their work through staged files."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,16 +16,18 @@ from touchline.ctr.model import ClickModel
 from touchline.ctr.models import MODELS
 from touchline.ctr.stages import Trained
 from touchline.ctr.survey import USABLE, Survey
+from touchline.engine import engine_of
 from touchline.lake import Lake, Staging
 from touchline.pipelines import promotion
 from touchline.pipelines.audit import REPORT, Audit
 from touchline.pipelines.ctr import fitting
 from touchline.pipelines.ctr.inputs import awaited, check_ad_logs, open_log
-from touchline.pipelines.ctr.version import MEMORY, Judged, Version, write_card
+from touchline.pipelines.ctr.version import Judged, Version, write_card
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.registry import Registry, day_of
 from touchline.pipelines.week import Part, Plan, conclude
 from touchline.quality.checks import Check, within
+from touchline.storage import Place
 from touchline.tables.ads import AD_LOGS, AD_SOURCES
 from touchline.tables.weekly import CTR_PERFORMANCE, CTR_SCORES
 from touchline.workspace import Workspace
@@ -39,11 +40,11 @@ SCORED_ROWS = 2_000_000  # an even sample of more judges a version as well
 
 def review_champion(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     """Record how the champion of the time did on the rows that came after it."""
-    lake = Lake(workspace.lake)
+    lake = Lake(workspace)
     registry = Registry.of(lake, NAME)
     if earlier := [name for name in registry.champions if day_of(name) < plan.day]:
         champion = Version(registry.path(earlier[-1]))
-        with _log(lake, plan) as log:
+        with _log(workspace, plan) as log:
             chance, outcomes = champion.predictions(_thinned(log.where(champion.since(log)[0])))
         if len(chance):
             replay = any(row["date"] == plan.day for row in lake.read(CTR_PERFORMANCE))
@@ -53,9 +54,9 @@ def review_champion(workspace: Workspace, plan: Plan, track: Track = untracked) 
 
 
 def features(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake = Lake(workspace.lake)
+    lake = Lake(workspace)
     Staging(lake, plan.run_id).begin()
-    with _log(lake, plan) as log:
+    with _log(workspace, plan) as log:
         made = fitting.features(log, plan.settings.ctr, reserve=True)
     for name, saved in zip(("survey", "encoder", "lessons"), made, strict=True):
         saved.save(_staged(workspace, plan, name))
@@ -114,7 +115,7 @@ def evaluate(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan
         ClickModel.load(_staged(workspace, plan, "model")),
     )
     judged = Judged.load(_staged(workspace, plan, "judged"))
-    with _log(Lake(workspace.lake), plan) as log:
+    with _log(workspace, plan) as log:
         card = write_card(log, found, model, judged, plan.settings.ctr, plan.faults)
         if layout := plan.settings.sources.get("ad_logs"):
             card.layout = layout.model_dump(exclude_defaults=True, exclude={"until", "where"})
@@ -135,11 +136,9 @@ def check_model(workspace: Workspace, plan: Plan, track: Track = untracked) -> P
 
 
 def promote(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake, split = Lake(workspace.lake), Survey.load(_staged(workspace, plan, "survey")).split
+    lake, split = Lake(workspace), Survey.load(_staged(workspace, plan, "survey")).split
     registry = Registry.of(lake, NAME)
-    with registry.draft() as draft:
-        shutil.copytree(_challenger(workspace, plan).folder, draft, dirs_exist_ok=True)
-        version = registry.add(draft, plan.day)
+    version = registry.add(_challenger(workspace, plan).folder, plan.day)
     challenger = Version(registry.path(version))
     named = {"date": plan.day, "version": version}
     lake.record(CTR_SCORES, [named | dict(score) for score in challenger.card.scores])
@@ -149,7 +148,7 @@ def promote(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
         reserved = f"{split.part('epoch_us(timestamp)')} >= {split.judge[0]}"
         # A champion that was split in another way may have seen any row but the new ones.
         alike = bool(split.starts) == bool(champion.card.unseen_from)
-        with _log(lake, plan) as log:
+        with _log(workspace, plan) as log:
             rows = _thinned(log.where(champion.since(log)[alike]).where(reserved))
             (new, outcomes), (old, _) = challenger.predictions(rows), champion.predictions(rows)
         return promotion.Paired(
@@ -162,13 +161,14 @@ def promote(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     return plan
 
 
-def weekly_clicks(lake: Lake, plan: Plan) -> dict[str, float]:
+def weekly_clicks(workspace: Workspace, plan: Plan) -> dict[str, float]:
     """What the champion of the time expects in a week like the last four, by `channel`."""
+    lake = Lake(workspace)
     registry = Registry.of(lake, NAME)
     if not (known := [name for name in registry.champions if day_of(name) <= plan.day]):
         return {}
     champion, zone = Version(registry.path(known[-1])), plan.settings.timezone
-    with _log(lake, plan) as log:
+    with _log(workspace, plan) as log:
         log = log.where(sql.during("timestamp", plan.day - 27 * clock.DAY, plan.day, zone))
         if "channel" not in log.own_names:
             return {}
@@ -187,18 +187,18 @@ def weekly_clicks(lake: Lake, plan: Plan) -> dict[str, float]:
 
 
 @contextmanager
-def _log(lake: Lake, plan: Plan) -> Iterator[ClickLog]:
-    with sql.connect(MEMORY) as db:
-        yield open_log(db, lake, plan).where(USABLE)
+def _log(workspace: Workspace, plan: Plan) -> Iterator[ClickLog]:
+    with (lake := Lake(workspace)).connect() as db:
+        yield replace(open_log(db, lake, plan).where(USABLE), engine=engine_of(workspace))
 
 
 def _thinned(log: ClickLog) -> ClickLog:
-    [rows] = sql.row(log.db, f"SELECT count(*) FROM {log.rows}")
+    rows = sql.count(log.db, log.rows)
     return log.where(f"hash(line) % {rows // SCORED_ROWS + 1} = 0")
 
 
-def _staged(workspace: Workspace, plan: Plan, name: str) -> Path:
-    return Staging(Lake(workspace.lake), plan.run_id).folder / f"{name}.npz"
+def _staged(workspace: Workspace, plan: Plan, name: str) -> Place:
+    return Staging(Lake(workspace), plan.run_id).folder / f"{name}.npz"
 
 
 def _challenger(workspace: Workspace, plan: Plan) -> Version:

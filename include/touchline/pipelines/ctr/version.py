@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -21,9 +20,9 @@ from touchline.ctr.outcomes import Outcomes
 from touchline.ctr.survey import MARK, Survey
 from touchline.saved import Array, Saved
 from touchline.settings import Ctr
+from touchline.storage import Place, replacing
 from touchline.tables.ads import AD_PROFILES, AD_TOKENS
 
-MEMORY = "2GB"  # for DuckDB, which leaves the rest of 8 to the learners
 SIDE_TABLES = {"tokens": AD_TOKENS, "profiles": AD_PROFILES}
 
 
@@ -41,7 +40,7 @@ class Judged(Saved):
 
 @dataclass(frozen=True)
 class Version:
-    folder: Path
+    folder: Place
 
     @cached_property
     def model(self) -> ClickModel:
@@ -53,19 +52,19 @@ class Version:
 
     def save(self, model: ClickModel, card: Card, log: ClickLog) -> None:
         model.save(self.folder / "model.npz")
-        (self.folder / "card.json").write_text(card.model_dump_json(indent=1), "utf-8")
+        with replacing(self.folder / "card.json") as unfinished:
+            unfinished.write_text(card.model_dump_json(indent=1), "utf-8")
         for name, source in SIDE_TABLES.items():
             if rows := getattr(log, name):
                 columns = ", ".join(f"{column}::VARCHAR AS {column}" for column in source.names)
-                path = sql.text(self.folder / f"{name}.parquet")
-                log.db.execute(f"COPY (SELECT {columns} FROM {rows}) TO {path}")
+                sql.save(log.db, f"SELECT {columns} FROM {rows}", self.folder / f"{name}.parquet")
 
     def completed(self, log: ClickLog) -> ClickLog:
         """The log, with the version's texts and profiles where it has none of its own."""
         tables: dict[str, Any] = {}
         for name, source in SIDE_TABLES.items():
             if (path := self.folder / f"{name}.parquet").exists():
-                rows = f"read_parquet({sql.paths([path])}, hive_partitioning = false)"
+                rows = sql.parquet([path])
                 if own := getattr(log, name):
                     others = f"FROM {rows} ANTI JOIN {own} USING ({', '.join(source.newest_by)})"
                     rows = f"(FROM {own} UNION ALL BY NAME {others})"

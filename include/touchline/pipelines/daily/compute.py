@@ -1,131 +1,111 @@
-"""Making each day's results, and staging them."""
+"""Fitting each day's models, crediting its conversions shard by shard, and staging the results."""
 
-import hashlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
-from touchline import clock, sql
-from touchline.attribution import roi
-from touchline.attribution.credit import Claims
-from touchline.attribution.experiments import Experiments
-from touchline.attribution.history import History
-from touchline.attribution.journeys import JourneyRule
-from touchline.attribution.log import Log, conversions_among
-from touchline.attribution.models import any_fitted
+from touchline import sql
+from touchline.attribution import outcome, resampling, roi
 from touchline.attribution.outcome import Outcome, gather
+from touchline.attribution.people import Sample
+from touchline.engine import engine_of
 from touchline.lake import Lake, Staging
+from touchline.pipelines.daily.days import DayInputs, Shards, Stretch, stretches
 from touchline.pipelines.daily.plan import Plan
 from touchline.pipelines.progress import Track, untracked
-from touchline.pipelines.snapshot import Snapshot
-from touchline.settings import Settings
 from touchline.tables import results
-from touchline.tables.sources import CONVERTS, DAILY_SOURCES, TOUCHPOINTS
+from touchline.tables.schema import Table
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-DAYS_AT_ONCE = 31
+# The figures that add up over shards, in the tables that have nothing else.
+ADDED = ["conversions", "value"]
 
 
-@dataclass(frozen=True)
-class DayInputs:
-    """All that one day's results follow from."""
+@dataclass
+class Made:
+    """What there is so far of one day's results."""
 
-    day: date
-    claims: list[tuple[Claims, History]]
-    costs: pa.Table | None
-    types: list[str]  # every conversion type seen by the day's end: each bears the day's costs
-    fitted: bool
+    frames: dict[Table, list[pd.DataFrame]] = field(default_factory=partial(defaultdict, list))
+    sums: dict[int, list[pd.DataFrame]] = field(default_factory=partial(defaultdict, list))
 
-    def digest(self) -> str:
-        """Two words: of the day's own journeys and spend, and of what its models learn from."""
-        own, learned = hashlib.sha256(), hashlib.sha256()
-        for claims, history in self.claims:
-            own.update(np.sort(claims.fingerprint()).tobytes())
-            if self.fitted:
-                learned.update(str(history.fingerprint()).encode())
-        if self.costs:
-            costs = [(*row.values(),) for row in self.costs.to_pylist()]
-            own.update(repr((self.types, sorted(costs))).encode())
-        return f"{own.hexdigest()[:24]} {learned.hexdigest()[:24]}"
-
-
-def open_log(db: sql.Connection, lake: Lake, snapshot: Snapshot, settings: Settings) -> Log:
-    manifest = snapshot.manifest(lake)
-    rows = {
-        source.name: snapshot.open(lake, source).view(db)
-        for source in DAILY_SOURCES
-        if source is TOUCHPOINTS or manifest.uses(source.name)
-    }
-    if "conversions" not in rows:
-        converting = sql.table(db, f"FROM {rows['touchpoints']} WHERE {CONVERTS}")
-        rows["conversions"] = conversions_among(db, converting, rows["touchpoints"])
-    fields = {field for record in manifest.of("touchpoints") for field in record.fields}
-    return Log(db, settings, touch_fields=fields, spellings=manifest.spellings(), **rows)
-
-
-def load_days(source: Log, models: Mapping[date, Sequence[str]]) -> Iterator[DayInputs]:
-    """Each day in order. Consecutive days share one reading of the log."""
-    zone, rules = source.settings.timezone, source.settings.attribution
-    query = (
-        f"SELECT type, epoch_us(min(timestamp)) FROM {source.valued} WHERE amount >= 0 GROUP BY 1"
-    )
-    first_seen = sorted(source.db.execute(query).fetchall())
-
-    def fit_start(day: date) -> int:
-        return clock.day_span(day - (rules.fit_days - 1) * clock.DAY, zone)[0]
-
-    for stretch in clock.stretches(models, DAYS_AT_ONCE):
-        first, last = stretch[0], stretch[-1]
-        start, end = clock.day_span(first, zone)[0], clock.day_span(last, zone)[1]
-        fitted = {day: any_fitted(models[day], rules) for day in stretch}
-        everyone = any(fitted.values())
-        events = source.events(fit_start(first) if everyone else start, end, everyone)
-        rule = JourneyRule(events, source.settings)
-        tests = Experiments(source, start, end)
-        costs = source.costs(f"date BETWEEN '{first}' AND '{last}'") if source.spend else None
-        for day in stretch:
-            start, end = clock.day_span(day, zone)
-            types = [name for name, time in first_seen if time < end] or [results.DEFAULT_TYPE]
-            claims = []
-            for each in Claims.between(rule, start, end):
-                known = tests.known_at(end, each.type_name, len(types) == 1) if fitted[day] else []
-                claims.append(
-                    (each, History(rule, each.type, fit_start(day), end, known, rules.intervals))
-                )
-            day_costs = costs and costs.filter(pc.field("date") == day)
-            yield DayInputs(day, claims, day_costs, types, fitted[day])
+    def take(self, shard: "Made") -> None:
+        for table, frames in shard.frames.items():
+            rows = pd.concat([*self.frames[table], *frames])
+            keys = [name for name in rows if name not in ADDED]
+            self.frames[table] = [rows.groupby(keys, as_index=False).sum()]
+        for place, sums in shard.sums.items():
+            self.sums[place] += sums
 
 
 def attribute(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake, plan = Lake(workspace.lake), plan.model_copy(deep=True)
-    staging = Staging(lake, plan.run_id)
-    remarks: list[str] = []
+    lake, plan = Lake(workspace), plan.model_copy(deep=True)
+    staging, remarks = Staging(lake, plan.run_id), list[str]()
     staging.begin()
-    with sql.connect() as db:
-        models = {day: work.models for day, work in plan.days.items()}
-        loaded = load_days(open_log(db, lake, plan.snapshot, plan.settings), models)
-        for day in track(sorted(plan.days), "Attributing"):
-            inputs, work = next(loaded), plan.days[day]
-            work.digest = inputs.digest()
-            if not work.unchanged:
-                outcomes = [
-                    Outcome.of(name, *pair) for pair in inputs.claims for name in work.models
-                ]
-                remarks = [
-                    remark for outcome in outcomes for remark in outcome.remarks()
-                ] or remarks
-                with sql.scratch(db) as own:
-                    _stage(own, staging, inputs, work.models, outcomes)
+    staging.add(results.CONVERSION_CREDIT, results.CONVERSION_CREDIT.schema.empty_table())
+    models = {day: work.models for day, work in plan.days.items()}
+    progress = iter(track(sorted(models), "Attributing"))
+    for stretch in stretches(engine_of(workspace), lake, plan.snapshot, plan.settings, models):
+        changed, outcomes, made = {}, {}, defaultdict[date, Made](Made)
+        for inputs, day in zip(stretch.inputs(), progress, strict=False):
+            plan.days[day].digest = stretch.digest(inputs)
+            if not plan.days[day].unchanged:
+                changed[day] = inputs
+                outcomes[day], said = _fit(stretch, inputs, models[day], made[day])
+                remarks = [*stretch.remarks, *said] or remarks
+        stretch.release()
+        work = partial(_credit, stretch.work, staging, outcomes)
+        for shard in stretch.engine.each(work, stretch.shards if changed else ()):
+            for day, own in shard.items():
+                made[day].take(own)
+        for day, inputs in changed.items():
+            with sql.scratch(stretch.source.db) as db:
+                _stage(db, staging, inputs, models[day], outcomes[day], made[day])
+    next(progress, None)
     for remark in dict.fromkeys(remarks):
         log.warning(remark)
     return plan
+
+
+def _fit(
+    stretch: Stretch, inputs: DayInputs, names: list[str], made: Made
+) -> tuple[list[Outcome], list[str]]:
+    rules, outcomes, remarks = stretch.settings.attribution, [], []
+    draws = resampling.draws(rules.seed) * rules.intervals
+    for type_name in inputs.claimed:
+        for name in names:
+            model = outcome.fit(name, rules, stretch.history(inputs, type_name))
+            outcomes.append(own := Outcome.of(name, type_name, model, draws))
+            remarks += outcome.remarks(name, model)
+            for table, rows in outcome.details(model).items():
+                made.frames[table].append(own.named(rows))
+    return outcomes, remarks
+
+
+def _credit(
+    shards: Shards, staging: Staging, outcomes: Mapping[date, list[Outcome]], shard: Sample
+) -> dict[date, Made]:
+    """Stages the shard's own conversions, and returns only what adds up."""
+    made: dict[date, Made] = defaultdict(Made)
+    for n, (day, claims) in enumerate(shards.claims(shard)):
+        if day not in outcomes:
+            continue
+        made[day].frames[results.CONVERSION_PATHS].append(claims.paths())
+        for place, own in enumerate(outcomes[day]):
+            if own.type_name == claims.type_name:
+                made[day].sums[place].append(own.sums(claims))
+                made[day].frames[results.CAMPAIGN_CREDIT].append(own.credit(claims, "campaign"))
+        theirs = (own for own in outcomes[day] if own.type_name == claims.type_name)
+        frames = (own.credit(claims, "conversion") for own in theirs)
+        rows = gather(frames, results.CONVERSION_CREDIT, date=day)
+        staging.add(results.CONVERSION_CREDIT, rows, f"{day}-{shard.buyers.start}-{n}")
+    return made
 
 
 def _stage(
@@ -134,20 +114,23 @@ def _stage(
     inputs: DayInputs,
     models: list[str],
     outcomes: list[Outcome],
+    made: Made,
 ) -> None:
-    made = {}
-    for table in {*results.RESULTS} - {*results.ROI_BY.values()}:
-        made[table] = gather(outcomes, table, inputs.day)
+    for place, own in enumerate(outcomes):
+        credit, draws = own.channels(made.sums[place])
+        made.frames[results.CHANNEL_CREDIT].append(credit)
+        made.frames[results.CREDIT_DRAWS].append(draws)
+    tables = {
+        table: gather(made.frames[table], table, date=inputs.day)
+        for table in {*results.RESULTS} - {results.CONVERSION_CREDIT}
+    }
     scopes = f"""(SELECT DATE '{inputs.day}' AS date, * FROM
         unnest({sql.texts(models)}) m(model),
         unnest({sql.texts(inputs.types)}) t(conversion_type))"""
-    for grain, table in results.ROI_BY.items():
-        made[table] = table.schema.empty_table()
-        if inputs.costs is not None:
-            keys = [name for name in ("date", "channel", "campaign") if name in table.names]
-            credit = sql.register(db, made[results.CREDIT_BY[grain]])
-            made[table] = sql.arrow(
-                db, roi.with_returns(credit, sql.register(db, inputs.costs), scopes, keys)
-            )
-    for table, rows in made.items():
+    for grain, table in results.ROI_BY.items() if inputs.costs is not None else ():
+        keys = [name for name in ("date", "channel", "campaign") if name in table.names]
+        earned = sql.register(db, tables[results.CREDIT_BY[grain]])
+        returns = roi.with_returns(earned, sql.register(db, inputs.costs), scopes, keys)
+        tables[table] = sql.arrow(db, returns)
+    for table, rows in tables.items():
         staging.add(table, rows)

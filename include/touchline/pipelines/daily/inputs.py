@@ -8,6 +8,7 @@ import pandas as pd
 
 from touchline import clock, sql
 from touchline.ingest.inbox import Feeds
+from touchline.lake import Stored
 from touchline.pipelines import input_checks
 from touchline.pipelines.arrival import Arrivals, Missing
 from touchline.pipelines.audit import Audit
@@ -41,12 +42,12 @@ def check_inputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> 
     input_checks.check_files(audit, manifest, DAILY_SOURCES, partial(_days_used, audit))
     _check_history(audit, manifest)
     span = clock.day_start(audit.days[0], zone), clock.day_end(audit.days[-1], zone)
-    with sql.connect() as db:
+    with audit.lake.connect() as db:
         for name in track(list(plan.snapshot.versions), "Checking inputs"):
             source = SOURCES[name]
             stored = plan.snapshot.open(audit.lake, source)
             if input_checks.check_source(audit, db, source, stored, *span) and source in AWAITED:
-                _check_volume(audit, db, source, stored.view(db), manifest)
+                _check_volume(audit, db, source, stored, manifest)
     return plan.after(audit)
 
 
@@ -67,7 +68,7 @@ def _check_history(audit: Audit, manifest: Manifest) -> None:
 
 
 def _check_volume(
-    audit: Audit, db: sql.Connection, source: Source, rows: str, manifest: Manifest
+    audit: Audit, db: sql.Connection, source: Source, stored: Stored, manifest: Manifest
 ) -> None:
     settings, limits = audit.run.settings, audit.run.settings.checks
     uses = pd.DataFrame(
@@ -75,7 +76,7 @@ def _check_volume(
         columns=["date", "data_date"],
     )
     first, last = min(uses["data_date"]), audit.days[-1]
-    counted = volumes.daily_volumes(db, source, rows, first, last, settings.timezone)
+    counted = volumes.daily_volumes(db, source, stored, first, last, settings.timezone)
     judged = []
     for name, feed in Feeds(settings).items():
         held = [day for r in manifest.of(source.name) if r.feed == name for day in r.days]

@@ -1,11 +1,11 @@
 """The checks on what is about to go out."""
 
-from touchline import sql
+from touchline import clock, sql
 from touchline.attribution.log import Log
 from touchline.lake import Staging
 from touchline.pipelines.audit import REPORT, Audit
-from touchline.pipelines.daily.compute import open_log
 from touchline.pipelines.daily.plan import Plan
+from touchline.pipelines.lake_log import Origin
 from touchline.pipelines.progress import Track, untracked
 from touchline.quality.checks import Check, within
 from touchline.quality.profile import profile
@@ -18,12 +18,15 @@ TOLERANCE = 1e-9
 def check_outputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     audit = Audit(workspace, plan, plan.staged)
     staging = Staging(audit.lake, plan.run_id)
-    with sql.connect() as db:
+    with audit.lake.connect() as db:
         staged = {table.name: staging.view(db, table) for table in results.RESULTS}
         for table in track(results.RESULTS, "Checking results"):
             audit.judge_table(db, table, staged[table.name], table.key, REPORT)
         _check_sums(audit, db, staged[results.CONVERSION_CREDIT.name])
-        _check_totals(audit, plan, open_log(db, audit.lake, plan.snapshot, plan.settings), staged)
+        if audit.days:
+            span = clock.days_span(audit.days, plan.settings.timezone)
+            log = Origin(audit.lake, plan.snapshot, plan.settings, span).open(db)
+            _check_totals(audit, plan, log, staged)
     return plan.after(audit)
 
 
@@ -61,7 +64,7 @@ def _check_totals(audit: Audit, plan: Plan, log: Log, staged: dict[str, str]) ->
             SELECT {sql.local_day("timestamp", zone)} AS date,
                 count(*) FILTER (amount >= 0) AS input_conversions,
                 fsum(amount) AS input_value, fsum(abs(amount)) AS scale
-            FROM {log.valued} WHERE {sql.during("timestamp", audit.days[0], audit.days[-1], zone)}
+            FROM {log.between(log.valued, *log.span)}
             GROUP BY ALL
         )
         SELECT * EXCLUDE (scale), greatest(

@@ -14,7 +14,7 @@ from touchline.lake import Lake
 from touchline.pipelines.audit import Audit
 from touchline.pipelines.daily.ledger import Ledger, record_failures
 from touchline.pipelines.intake import Manifest
-from touchline.pipelines.snapshot import Run, Snapshot
+from touchline.pipelines.snapshot import Run, Snapshot, check_kept, first_possible
 from touchline.tables.sources import DAILY_SOURCES
 from touchline.workspace import Workspace
 
@@ -70,6 +70,7 @@ def check_request(workspace: Workspace, days: Sequence[date], models: Sequence[s
     settings = workspace.settings
     any_fitted(models or settings.attribution.models, settings.attribution)
     clock.check_over(days, settings.timezone)
+    check_kept(workspace, min(days))
 
 
 def make_plan(
@@ -84,7 +85,7 @@ def make_plan(
     Naming `models` keeps the others that a day already has. With `fill_gaps`, recent days that
     were missed are made as well.
     """
-    lake, settings = Lake(workspace.lake), workspace.settings
+    lake, settings = Lake(workspace), workspace.settings
     with lake.writing:
         manifest = Manifest.read(lake)
         snapshot, results = Snapshot.take(lake, manifest, DAILY_SOURCES), Ledger(lake).results
@@ -110,6 +111,8 @@ def make_plan(
     for day, entry in results.items():
         if entry.status == "publishing":
             planned[day] = Day(models=entry.models, requested=False)
+    first = first_possible(lake, settings)
+    planned = {day: work for day, work in planned.items() if day >= first}
     for day in days:
         kept = results[day].models if models and day in results else []
         names = dict.fromkeys([*kept, *(models or settings.attribution.models)])

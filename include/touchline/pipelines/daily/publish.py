@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 
 
 def publish(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake = Lake(workspace.lake)
+    lake = Lake(workspace)
     staging = Staging(lake, plan.run_id)
-    with lake.writing, sql.connect() as db:
+    with lake.writing, lake.connect() as db:
         standing = Ledger(lake).results
         days = [day for day in plan.days if not _overtaken(plan, day, standing.get(day))]
         if changed := [day for day in plan.staged if day in days]:

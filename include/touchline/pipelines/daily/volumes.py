@@ -7,27 +7,29 @@ from statistics import median
 import pandas as pd
 
 from touchline import clock, sql
+from touchline.lake import Stored
 from touchline.tables.source import Source
 
 WEEKS = 4
 
 
 def daily_volumes(
-    db: sql.Connection, source: Source, rows: str, first: date, last: date, zone: str
+    db: sql.Connection, source: Source, stored: Stored, first: date, last: date, zone: str
 ) -> pd.DataFrame:
     """feed, day, channel and volume (rows, or cost), from early enough to judge `first`."""
     first -= WEEKS * 7 * clock.DAY
     if source.time == "date":
-        query = f"""SELECT feed, date AS day, channel, sum(cost) AS volume FROM {rows}
+        query = f"""SELECT feed, date AS day, channel, sum(cost) AS volume FROM {stored.view(db)}
             WHERE date BETWEEN '{first}' AND '{last}' GROUP BY ALL"""
     else:
+        rows = stored.between(db, clock.day_start(first, zone), clock.day_end(last, zone))
         channel = "coalesce(channel, '')" if "channel" in source.names else "''"
         query = f"""
             SELECT feed, {sql.local_day("quarter", zone)} AS day, channel, sum(n)::DOUBLE AS volume
             FROM (
                 SELECT feed, {sql.quarter_hour("timestamp")} AS quarter, {channel} AS channel,
                     count(*) AS n
-                FROM {rows} WHERE {sql.during("timestamp", first, last, zone)} GROUP BY ALL
+                FROM {rows} GROUP BY ALL
             ) GROUP BY ALL"""
     return sql.frame(db, query)
 

@@ -47,7 +47,7 @@ DAYS_AT_ONCE = 7
 
 
 def has_campaigns(workspace: Workspace) -> bool:
-    arrivals = Arrivals(Manifest.read(Lake(workspace.lake)), workspace.settings)
+    arrivals = Arrivals(Manifest.read(Lake(workspace)), workspace.settings)
     return arrivals.uses_any([CAMPAIGNS, CAMPAIGN_EVENTS])
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from touchline import clock, sql
+from touchline import clock
+from touchline.engine import engine_of
 from touchline.errors import InputError
 from touchline.lake import Lake
 from touchline.pipelines.hourly.logs import LakeLogs
@@ -37,18 +38,18 @@ def errors(
     workspace: Workspace, days: Sequence[date] = (), hour: int = 11, track: Track = untracked
 ) -> pd.DataFrame:
     """A row for each day, horizon, model and cohort."""
-    lake, settings, unfinished = Lake(workspace.lake), workspace.settings, ingest(workspace, track)
+    lake, settings, unfinished = Lake(workspace), workspace.settings, ingest(workspace, track)
     with lake.writing:
         snapshot = Snapshot.take(lake, Manifest.read(lake), HOURLY_SOURCES)
     run, parts = Run(settings=settings, snapshot=snapshot, unfinished=unfinished), []
     if not days:
-        with sql.connect() as db:
+        with lake.connect() as db:
             logs, wait = LakeLogs(db, lake, run), max(settings.retention.horizons) * clock.DAY
             held = sorted(logs.days[CAMPAIGN_EVENTS])
             days = [day for day in held if logs.has_arrived(day + wait)][-TEST_DAYS:]
     for day in track(days, "Backtesting"):
-        with sql.connect() as db:
-            parts += _errors(LakeLogs(db, lake, run), day, hour)
+        with lake.connect() as db:
+            parts += _errors(LakeLogs(db, lake, run, engine_of(workspace)), day, hour)
     if not parts:
         raise InputError(
             "There is nothing to test. That takes a day with exposures by that hour, the later "

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from touchline import arrays, clock, sql
+from touchline.engine import engine_of
 from touchline.errors import InputError, unknown
 from touchline.labels import fold
 from touchline.lake import Cache, Lake, Staging
@@ -26,7 +26,7 @@ from touchline.retention.audience import Audience
 from touchline.retention.cohorts import Cohorts, Ratio
 from touchline.retention.panel import Panel
 from touchline.retention.state import CampaignDay
-from touchline.saved import replacing
+from touchline.storage import Place, replacing
 from touchline.tables.campaigns import COHORT_HOURLY, HOURLY_RESULTS
 from touchline.tables.schema import Table, column_name
 from touchline.workspace import Workspace
@@ -39,7 +39,7 @@ Spellings = dict[tuple[str, ...], str]  # by folded campaign, and by that with a
 
 
 def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake, plan = Lake(workspace.lake), plan.model_copy(deep=True)
+    lake, plan = Lake(workspace), plan.model_copy(deep=True)
     staging = Staging(lake, plan.run_id)
     staging.begin()
     for table in HOURLY_RESULTS:
@@ -47,8 +47,8 @@ def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     seen: dict[str, str] = {}
     for day in track(sorted(plan.days), "Scanning events"):
         work = plan.days[day]
-        with sql.connect() as db:
-            logs = LakeLogs(db, lake, plan)
+        with lake.connect() as db:
+            logs = LakeLogs(db, lake, plan, engine_of(workspace))
             last_label = day + max([0, *work.labelled]) * clock.DAY
             audience = Panel(logs, day, last_label).audience(day, work.cutoffs[-1])
             spelled = _spellings(db, lake, day)
@@ -122,7 +122,7 @@ def compute_batches(
     workspace: Workspace, plan: Plan, batches: Sequence[int], track: Track = untracked
 ) -> list[str]:
     """Stage these batches' results. Returns the faults of the campaigns that failed."""
-    lake, faults = Lake(workspace.lake), []
+    lake, faults = Lake(workspace), []
     staging = Staging(lake, plan.run_id)
     versions = {day: _version(lake, work) for day, work in plan.days.items()}
     for batch in track(batches, "Forecasting"):
@@ -199,9 +199,9 @@ def _results(plan: Plan, state: CampaignDay, version: Version | None) -> results
             yield table, rows.append_column("replay", pa.repeat(False, len(rows)))
 
 
-def _state_file(staging: Staging, day: date, campaign: str) -> Path:
+def _state_file(staging: Staging, day: date, campaign: str) -> Place:
     return staging.folder / f"{day}-{file_name(campaign)}.npz"
 
 
-def _report_file(staging: Staging, batch: int) -> Path:
+def _report_file(staging: Staging, batch: int) -> Place:
     return staging.folder / f"batch-{batch}.json"

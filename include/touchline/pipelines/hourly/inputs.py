@@ -5,7 +5,8 @@ from datetime import date
 
 import pandas as pd
 
-from touchline import clock, sql
+from touchline import clock
+from touchline.engine import engine_of
 from touchline.lake import Lake
 from touchline.pipelines import input_checks
 from touchline.pipelines.arrival import Missing
@@ -24,15 +25,15 @@ log = logging.getLogger(__name__)
 def awaited(workspace: Workspace, plan: Plan) -> Missing:
     """What the last requested cut-off still waits for."""
     hour = plan.requested[-1]
-    with sql.connect() as db:
-        logs = LakeLogs(db, Lake(workspace.lake), plan)
+    with Lake(workspace).connect() as db:
+        logs = LakeLogs(db, Lake(workspace), plan)
         return logs.missing(clock.cutoff_day(hour, plan.settings.timezone), hour)
 
 
 def check_inputs(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     audit = Audit(workspace, plan, plan.days)
-    with sql.connect() as db:
-        logs = LakeLogs(db, audit.lake, plan)
+    with audit.lake.connect() as db:
+        logs = LakeLogs(db, audit.lake, plan, engine_of(workspace))
 
         def days_used(source: str, day: date) -> list[date]:
             if source == USER_TAGS.name:  # a row holds until a later one takes its place

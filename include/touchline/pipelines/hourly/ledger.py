@@ -50,7 +50,7 @@ class Ledger:
         # Since the last result: by cut-off, and by campaign or None for all of them.
         self.failures: dict[datetime, dict[str | None, Entry]] = defaultdict(dict)
         self.forecast: set[datetime] = set()  # for every campaign
-        with sql.connect() as db:
+        with lake.connect() as db:
             rows = sql.records(
                 db,
                 f"""SELECT {", ".join(Entry.__annotations__)} FROM {stored.view(db)}

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date, datetime
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cache, cached_property, partial
 from statistics import median
 from typing import Any
 
 from touchline import clock, identity, sql
+from touchline.engine import Engine
 from touchline.ingest.inbox import Feeds
 from touchline.lake import Cache, Lake
 from touchline.pipelines.arrival import Arrivals, Missing
 from touchline.pipelines.snapshot import Run
 from touchline.retention.fingerprints import KEY
+from touchline.storage import Place
 from touchline.tables.records import ACCEPTANCES
 from touchline.tables.schema import column_name
 from touchline.tables.source import Source
@@ -26,12 +27,14 @@ from touchline.tables.sources import (
     USER_TAGS,
 )
 
-NO_HIVE = "hive_partitioning = false"
 LATER_ROWS, GRACE_MICROS = 20, 60_000_000  # a whole day seldom lacks this many at its end
 
 
 class LakeLogs:
-    def __init__(self, db: sql.Connection, lake: Lake, run: Run) -> None:
+    def __init__(
+        self, db: sql.Connection, lake: Lake, run: Run, engine: Engine | None = None
+    ) -> None:
+        self.engine, self._run = engine or Engine(run.settings.rows_at_once), run
         self.db, self.lake, self.settings, self._cache = db, lake, run.settings, Cache(lake)
         self.manifest = run.snapshot.manifest(lake)
         self.arrivals = Arrivals(self.manifest, run.settings, run.unfinished)
@@ -42,6 +45,9 @@ class LakeLogs:
         self.tracks_use, self.has_arrived = bool(self._use), cache(self._has_arrived)
         # Days found to have almost no use, and the feed that is at fault, if any one is.
         self.gaps: dict[date, str | None] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.lake.connection_for, (partial(LakeLogs, lake=self.lake, run=self._run),)
 
     def missing(self, day: date, end: datetime) -> Missing:
         """What a cut-off still waits for."""
@@ -87,23 +93,28 @@ class LakeLogs:
             )
         return f"({' UNION ALL '.join(parts)})"
 
+    def volume(self, start: datetime, end: datetime) -> int:
+        logs = (self.stored[s].between(self.db, start, end) for s in (CAMPAIGN_EVENTS, ACTIVITY))
+        return sum(sql.count(self.db, rows) for rows in logs)
+
     def active_users(self, days: Sequence[date]) -> dict[date, int]:
         arrived = [day for day in days if self.has_arrived(day) and not self._is_stopped(day)]
         if not arrived:
             return {}
         volumes: dict[str | None, dict[date, int]] = defaultdict(dict)
-        files = sql.paths(self._cached(day)[1] for day in arrived)
-        for day, feed, count in self.db.execute(
-            f"FROM read_parquet({files}, {NO_HIVE})"
-        ).fetchall():
+        files = {day: self._cached(day) for day in arrived}
+        lacking = [day for day, own in files.items() if not all(map(self._cache.has, own))]
+        list(self.engine.each(self._count_active, lacking))
+        counted = sql.parquet(feeds for _, feeds in files.values())
+        for day, feed, count in self.db.execute(f"FROM {counted}").fetchall():
             volumes[feed][day] = count
         self._find_gaps(arrived, volumes)
         return {day: volumes[None][day] for day in arrived if day not in self.gaps}
 
     def active(self, day: date) -> str:
-        return f"read_parquet({sql.paths(self._cached(day)[:1])}, {NO_HIVE})"
+        return sql.parquet(self._cached(day)[:1])
 
-    def _cached(self, day: date) -> tuple[Path, Path]:
+    def _cached(self, day: date) -> tuple[Place, Place]:
         """The day's uses by user; and its rows by feed, with its active users under no feed."""
         zone = self.settings.timezone
         start, end = clock.day_start(day, zone), clock.day_end(day, zone)
@@ -116,19 +127,18 @@ class LakeLogs:
             files,
             sorted(self.stored[IDENTITIES].files),
         )
-        people, feeds = self._cache.path("active", key), self._cache.path("volumes", key)
-        if not (self._cache.has(people) and self._cache.has(feeds)):
-            rows, dated = self.uses(start, end), f"DATE '{day}' AS date"
-            by_user = f"SELECT {KEY} AS key, count(*) AS uses FROM {rows} GROUP BY 1 ORDER BY 1"
-            self._cache.put(self.db, people, by_user)
-            self._cache.put(
-                self.db,
-                feeds,
-                f"""SELECT {dated}, feed, count(*) FROM {rows} WHERE feed IS NOT NULL GROUP BY feed
-                UNION ALL
-                SELECT {dated}, NULL, count(*) FROM read_parquet({sql.paths([people])})""",
-            )
-        return people, feeds
+        return self._cache.path("active", key), self._cache.path("volumes", key)
+
+    def _count_active(self, day: date) -> None:
+        zone, (people, feeds) = self.settings.timezone, self._cached(day)
+        rows = self.uses(clock.day_start(day, zone), clock.day_end(day, zone))
+        by_user = f"SELECT {KEY} AS key, count(*) AS uses FROM {rows} GROUP BY 1 ORDER BY 1"
+        sql.save(self.db, by_user, people)
+        by_feed = f"""
+            SELECT DATE '{day}' AS date, feed, count(*) FROM {rows}
+            WHERE feed IS NOT NULL GROUP BY feed
+            UNION ALL SELECT DATE '{day}', NULL, count(*) FROM {sql.parquet([people])}"""
+        sql.save(self.db, by_feed, feeds)
 
     def _find_gaps(self, days: list[date], volumes: dict[str | None, dict[date, int]]) -> None:
         """A day whose file never came would otherwise read as a day on which nobody returned."""

@@ -18,7 +18,7 @@ def check_outputs(workspace: Workspace, plan: Plan, track: Track = untracked) ->
     audit = Audit(workspace, plan, plan.days)
     staging = Staging(audit.lake, plan.run_id)
     plan = with_failures(plan, staging)
-    with sql.connect() as db:
+    with audit.lake.connect() as db:
         staged = {table: staging.view(db, table) for table in HOURLY_RESULTS}
         for table in track(HOURLY_RESULTS, "Checking results"):
             audit.judge_table(db, table, staged[table], table.key, REPORT)

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from touchline import clock, sql
+from touchline import clock
 from touchline.errors import BlockedError, InputError
 from touchline.labels import fold
 from touchline.lake import Lake
@@ -15,7 +15,7 @@ from touchline.pipelines.audit import Block
 from touchline.pipelines.hourly.ledger import Entry, Ledger, record_failures
 from touchline.pipelines.hourly.logs import LakeLogs
 from touchline.pipelines.intake import Manifest
-from touchline.pipelines.snapshot import Run, Snapshot
+from touchline.pipelines.snapshot import Run, Snapshot, check_kept, first_possible
 from touchline.tables.sources import HOURLY_SOURCES
 from touchline.workspace import Workspace
 
@@ -93,6 +93,7 @@ def check_request(workspace: Workspace, hours: Sequence[datetime]) -> None:
         raise InputError(f"{min(hours):%Y-%m-%d} is before 1990, and no row can be that old.")
     if max(hours) > clock.now():
         raise InputError(f"{clock.hour_name(max(hours), zone)} has not come yet in {zone}.")
+    check_kept(workspace, clock.cutoff_day(min(hours), zone))
 
 
 def make_plan(
@@ -108,7 +109,7 @@ def make_plan(
 
     With `fill_gaps`, the hours missed since the last published one are made as well.
     """
-    lake, settings, zone = Lake(workspace.lake), workspace.settings, workspace.settings.timezone
+    lake, settings, zone = Lake(workspace), workspace.settings, workspace.settings.timezone
     with lake.writing:
         manifest = Manifest.read(lake)
         snapshot, published = Snapshot.take(lake, manifest, HOURLY_SOURCES), Ledger(lake, zone).days
@@ -132,7 +133,7 @@ def make_plan(
 
     horizons = set(settings.retention.horizons)
     ends = (max(plan.days), max(published, default=max(plan.days)))
-    with sql.connect() as db:
+    with lake.connect() as db:
         logs = LakeLogs(db, lake, plan)
 
         def labelled(day: date, among: Iterable[int] = horizons) -> list[int]:
@@ -145,8 +146,9 @@ def make_plan(
                 recent and entry.may_have_changed(manifest)
             )
 
+        first = first_possible(lake, settings)
         for day, entries in () if only else published.items():
-            if any(
+            if day >= first and any(
                 entry.status == "publishing" or (entry.follows(settings) and is_outdated(entry))
                 for entry in entries.values()
             ):

@@ -20,9 +20,9 @@ SAME_TO_DIGITS = 6
 
 
 def publish(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake, zone = Lake(workspace.lake), plan.settings.timezone
+    lake, zone = Lake(workspace), plan.settings.timezone
     staging = Staging(lake, plan.run_id)
-    with lake.writing, sql.connect() as db:
+    with lake.writing, lake.connect() as db:
         staged = {table: staging.view(db, table) for table in HOURLY_RESULTS}
         # A slow run never replaces a result that was made from newer data.
         newer = {

@@ -2,17 +2,12 @@
 
 import hashlib
 import logging
-import shutil
-import time
 import uuid
-from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
-from pathlib import Path
 
-from filelock import FileLock
-
-from touchline import clock, sql
+from touchline import clock, sql, storage
+from touchline.engine import engine_of
 from touchline.labels import fold
 from touchline.lake import Lake
 from touchline.pipelines.hourly.logs import LakeLogs
@@ -30,7 +25,7 @@ log = logging.getLogger(__name__)
 
 LEARNED_FROM = (CAMPAIGN_EVENTS, ACTIVITY, USER_TAGS)
 LATE_SHARE = 0.02  # a trickle of late rows waits for tomorrow's models, though not for its trials
-TRIALS_KEPT_SECONDS = 3 * 3600  # since their last use: they are large, and can be made again
+TRIALS_KEPT = timedelta(hours=3)  # since their last use: they are large, and can be made again
 
 
 class Edition(Saved):
@@ -82,7 +77,7 @@ class Version:
             last_days[latest.name] = latest.last
         Tests(last_days=last_days).save(self.trials_folder / "tests.npz")
 
-    def _trials_file(self, campaign: str) -> Path:
+    def _trials_file(self, campaign: str) -> storage.Place:
         return self.trials_folder / f"{file_name(campaign)}.npz"
 
 
@@ -98,32 +93,48 @@ def first_day(logs: LakeLogs, day: date) -> date:
 
 
 def train(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    lake, plan = Lake(workspace.lake), plan.model_copy(deep=True)
+    lake, plan = Lake(workspace), plan.model_copy(deep=True)
     for day, work in plan.days.items():
         if work.forecast:
-            with FileLock(_root(lake) / f".{day}.lock"), sql.connect() as db:
-                logs = LakeLogs(db, lake, plan)
+            with storage.lock(_root(lake) / f".{day}.lock"), lake.connect() as db:
+                logs = LakeLogs(db, lake, plan, engine_of(workspace))
                 work.past = logs.manifest.last_change_before(day, HOURLY_SOURCES)
                 version = None if plan.retrain else _standing(logs, day, work.past)
                 version = version or _trained(logs, day, work.past, track)
-                if not (version.trials_folder / "tests.npz").exists():
+                if not storage.touch(version.trials_folder / "tests.npz"):
                     first = first_day(logs, day)
                     version.save_trials(pool_again(logs, day, first, track, version.learned))
-                version.trials_folder.touch()
                 work.model_version = version.name
-    for old in _root(lake).glob("*/trials-*"):
-        with suppress(FileNotFoundError):
-            if old.stat().st_mtime < time.time() - TRIALS_KEPT_SECONDS:
-                (old / "tests.npz").unlink(missing_ok=True)
-                shutil.rmtree(old)
+    drop_trials(lake, unused_for=TRIALS_KEPT)
     return plan
+
+
+def drop_trials(lake: Lake, unused_for: timedelta) -> None:
+    for name, stat in storage.files_under(_root(lake)).items():
+        if name.endswith("/tests.npz") and stat.older_than(unused_for):
+            (_root(lake) / name).unlink(missing_ok=True)
+            storage.remove((_root(lake) / name).parent)
+
+
+def prune(lake: Lake, before: date) -> list[str]:
+    """Remove the models of earlier days. A backfill trains them again."""
+    names = {name.partition("/")[0] for name in storage.files_under(_root(lake)) if "/" in name}
+    for name in (old := sorted(name for name in names if name < str(before))):
+        (_root(lake) / name / "edition.npz").unlink(missing_ok=True)
+        storage.remove(_root(lake) / name)
+    return old
+
+
+def _versions(lake: Lake, day: date) -> list[str]:
+    names = (name.partition("/") for name in storage.files_under(_root(lake)))
+    return [name for name, _, file in names if name.startswith(f"{day}-") and file == "edition.npz"]
 
 
 def _standing(logs: LakeLogs, day: date, past: int) -> Version | None:
     """The day's latest version, unless the settings or much of the past have changed."""
-    if not (editions := sorted(_root(logs.lake).glob(f"{day}-*/edition.npz"))):
+    if not (editions := _versions(logs.lake, day)):
         return None
-    version = Version(logs.lake, editions[-1].parent.name, past)
+    version = Version(logs.lake, editions[-1], past)
     edition = version.edition
     if edition.digest != _digest(logs, day, edition.campaigns):
         return None
@@ -143,7 +154,7 @@ def _trained(logs: LakeLogs, day: date, past: int, track: Track) -> Version:
         forecasts=bool(learned.ensembles),
         campaigns=list(trials),
     )
-    number = len(list(_root(logs.lake).glob(f"{day}-*"))) + 1
+    number = len(_versions(logs.lake, day)) + 1
     version = Version(logs.lake, f"{day}-{number:03}-{uuid.uuid4().hex[:6]}", past)
     logs.lake.record(
         RETENTION_MODELS,
@@ -175,8 +186,8 @@ def _past_rows(logs: LakeLogs, day: date) -> list[int]:
     past = [
         logs.stored[source].between(logs.db, start, end) for source in (CAMPAIGN_EVENTS, ACTIVITY)
     ]
-    return [sql.row(logs.db, f"SELECT count(*) FROM {rows}")[0] for rows in (*past, tags)]
+    return [sql.count(logs.db, rows) for rows in (*past, tags)]
 
 
-def _root(lake: Lake) -> Path:
+def _root(lake: Lake) -> storage.Place:
     return lake.root / "_models" / "retention"

@@ -2,20 +2,34 @@
 
 import hashlib
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
 
 import pyarrow as pa
 
-from touchline import clock, sql
+from touchline import clock, sql, storage
 from touchline.errors import InputError
 from touchline.ingest import reader
 from touchline.ingest.inbox import InboxFile
+from touchline.ingest.values import SQL_TYPES
+from touchline.pipelines.intake.forgotten import Forgotten
 from touchline.pipelines.intake.manifest import FileRecord, Manifest
 from touchline.settings import Feed
 from touchline.tables import SOURCES
 from touchline.tables.source import PARTITION, Source
+
+Keep = Callable[[sql.Connection, Source, str], None]  # takes a query of `delivered_SOURCE` rows
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the lake knew when the pass began."""
+
+    manifest: Manifest
+    gone: Collection[str]  # files that have left the inbox
+    forgotten: Forgotten
 
 
 @dataclass(frozen=True)
@@ -39,22 +53,34 @@ class Delivery:
         return seen is not None and (seen.size, seen.modified_at, seen.layout) == now
 
     def read(
-        self, db: sql.Connection, manifest: Manifest, gone: Collection[str]
+        self, db: sql.Connection, known: Known, keep: Keep
     ) -> tuple[FileRecord, pa.Table | None]:
-        """Add the usable rows to the `incoming_SOURCE` table, unless the file is stopped.
+        """Hand the usable rows to `keep`, unless the file is stopped.
 
         Returns its record, and its bad rows; None for those if its bytes were read before.
         """
-        with self.file.path.open("rb") as stream:
+        try:
+            with storage.fetched(self.file.path) as path:
+                return self._read(db, path, known, keep)
+        except PermissionError as error:
+            if error.filename not in (None, str(self.file.path)):
+                raise
+            raise InputError(f"{self.file.path}: this user may not read it.") from None
+
+    def _read(
+        self, db: sql.Connection, path: Path, known: Known, keep: Keep
+    ) -> tuple[FileRecord, pa.Table | None]:
+        with path.open("rb") as stream:
             sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
-        seen = manifest.latest.get(self.key)
+        seen = known.manifest.latest.get(self.key)
         if seen and (seen.sha256, seen.layout) == (sha256, self.layout):
             return replace(seen, modified_at=self.file.modified_at, changes_from=None), None
         # Copying or moving gives an old file a new time, which must not revive old figures.
         same = (
             record.delivered_at
-            for record in manifest.live.values()
-            if record.sha256 == sha256 and (record.file == self.file.name or record.file in gone)
+            for record in known.manifest.live.values()
+            if record.sha256 == sha256
+            and (record.file == self.file.name or record.file in known.gone)
         )
         record = FileRecord(
             feed=self.feed_name,
@@ -65,21 +91,28 @@ class Delivery:
             delivered_at=min(same, default=self.file.modified_at),
             sha256=sha256,
             layout=self.layout,
+            # Each try has its own, so that the rows of one that was cut short never count.
             delivery=time.time_ns(),
         )
+        source = SOURCES[record.source]
         with sql.scratch(db) as own:
             try:
-                return self._load(own, record)
+                reading = reader.read(own, path, source, self.feed)
             except InputError as error:
                 return replace(record, message=str(error)), reader.BAD_ROWS.empty_table()
+            reading = replace(reading, bad=known.forgotten.redacted(reading.bad))
+            if (record := self._described(own, record, reading)).status == "ingested":
+                source = source.widened(reading.fields)
+                keep(own, source, _delivered(own, source, reading, record, known.forgotten))
+        return record, reading.bad
 
-    def _load(self, db: sql.Connection, record: FileRecord) -> tuple[FileRecord, pa.Table]:
-        source = SOURCES[record.source]
-        reading = reader.read(db, self.file.path, source, self.feed)
-        complaint = reading.complaint(self.feed.max_bad_share or 0)
+    def _described(
+        self, db: sql.Connection, record: FileRecord, reading: reader.Reading
+    ) -> FileRecord:
+        source, complaint = SOURCES[record.source], reading.complaint(self.feed.max_bad_share or 0)
         days = self._days(db, source, reading.parsed if complaint else reading.rows)
         today = clock.local_day(clock.now(), self.zone)
-        record = replace(
+        return replace(
             record,
             status="stopped" if complaint else "ingested",
             message=complaint or (reading.losses(" and are left out") if reading.bad else None),
@@ -91,18 +124,6 @@ class Delivery:
             fields=reading.fields,
             channels=_channels(db, reading.rows) if "channel" in source.names else [],
         )
-        if not complaint:
-            self._keep(db, source.widened(reading.fields), reading.rows, record.delivery)
-        return record, reading.bad
-
-    def _keep(self, db: sql.Connection, source: Source, rows: str, delivery: int) -> None:
-        incoming = f"incoming_{source.name}"
-        for further in sorted({*source.names} - {*sql.columns(db, incoming)}):
-            db.execute(f"ALTER TABLE {incoming} ADD COLUMN {sql.name(further)} VARCHAR")
-        columns = [*map(sql.name, source.names), f"{delivery} AS delivery", "_line AS line"]
-        if source.table.partition:
-            columns.append(f"{PARTITION} AS utc_date")
-        db.execute(f"INSERT INTO {incoming} BY NAME SELECT {', '.join(columns)} FROM {rows}")
 
     def _days(self, db: sql.Connection, source: Source, rows: str) -> list[date]:
         if not source.time:
@@ -112,6 +133,23 @@ class Delivery:
             rows = f"(SELECT DISTINCT {sql.quarter_hour('timestamp')} AS quarter FROM {rows})"
         query = f"SELECT DISTINCT {day} AS day FROM {rows} WHERE year(day) BETWEEN 1990 AND 2099"
         return sorted(day for (day,) in db.execute(query).fetchall())
+
+
+def _delivered(
+    db: sql.Connection,
+    source: Source,
+    reading: reader.Reading,
+    record: FileRecord,
+    forgotten: Forgotten,
+) -> str:
+    columns = [
+        f"{sql.name(f.name)}::{SQL_TYPES[f.kind]} AS {sql.name(f.name)}" for f in source.fields
+    ]
+    columns += [f"{record.delivery} AS delivery", "_line AS line"]
+    if source.table.partition:
+        columns.append(f"{PARTITION} AS utc_date")
+    others = forgotten.others(db, source.names)
+    return f"SELECT {', '.join(columns)} FROM {reading.rows} WHERE {others}"
 
 
 def _channels(db: sql.Connection, rows: str) -> list[str]:

@@ -11,11 +11,13 @@ from functools import cached_property
 import pyarrow as pa
 
 from touchline import sql
-from touchline.errors import InputError
+from touchline.engine import Engine, engine_of
 from touchline.ingest import inbox
 from touchline.lake import Lake
-from touchline.pipelines.intake.delivery import Delivery
+from touchline.pipelines.intake.delivery import Delivery, Known
+from touchline.pipelines.intake.forgotten import Forgotten
 from touchline.pipelines.intake.manifest import FileRecord, Manifest
+from touchline.pipelines.intake.receiving import Receiver
 from touchline.pipelines.intake.settle import other_than, settle
 from touchline.pipelines.progress import Track, untracked
 from touchline.tables import SOURCES
@@ -46,7 +48,7 @@ def survey(workspace: Workspace) -> Survey:
     claimed = [
         Delivery(name, feeds[name], file, workspace.settings.timezone)
         for file in files
-        if file.readable
+        if inbox.readable(file.path)
         for name in feeds.claiming(file.name)
     ]
     ignored = {file.name for file in files} - {delivery.file.name for delivery in claimed}
@@ -55,22 +57,22 @@ def survey(workspace: Workspace) -> Survey:
 
 def ingest(workspace: Workspace, track: Track = untracked) -> list[Key]:
     """Take in what is new. Returns the feed and name of each file that is still being written."""
-    lake = Lake(workspace.lake)
-    with lake.writing, sql.connect() as db:
+    lake, engine = Lake(workspace), engine_of(workspace)
+    with lake.writing, lake.connect() as db:
         before, found = Manifest.read(lake), survey(workspace)
         if found.ignored:
             log.warning("No feed reads these files in inbox/: %s", ", ".join(found.ignored[:10]))
-        for source in SOURCES.values():
-            empty = sql.register(db, source.delivered.schema.empty_table())
-            db.execute(f"CREATE TABLE incoming_{source.name} AS FROM {empty}")
-
         gone = {file for _, file in before.latest} - found.present
         records = list(_departures(before, found))
         bad_rows = {r.key: QUARANTINE.schema.empty_table() for r in records}
         pending = found.pending(before)
         busy = inbox.unfinished(delivery.file for delivery in pending)
-        for delivery in track([d for d in pending if d.file.name not in busy], "Reading files"):
-            record, bad = _read(db, delivery, before, gone)
+        forgotten = Forgotten.read(lake) if pending else Forgotten(frozenset())
+        receiver = Receiver(db, lake, engine, Known(before, gone, forgotten))
+        whole = receiver.in_order([d for d in pending if d.file.name not in busy])
+        for delivery, (record, bad) in zip(
+            track(whole, "Reading files"), receiver.read(whole), strict=True
+        ):
             if delivery.file.changed():
                 busy.add(record.file)
                 continue
@@ -83,17 +85,9 @@ def ingest(workspace: Workspace, track: Track = untracked) -> list[Key]:
             records.append(record)
             bad_rows[record.key] = QUARANTINE.schema.empty_table()
         if records:
-            _commit(db, lake, before, records, bad_rows, workspace.settings.timezone)
+            receiver.write_gathered()
+            _commit(db, lake, engine, before, records, bad_rows, workspace.settings.timezone)
         return [delivery.key for delivery in pending if delivery.file.name in busy]
-
-
-def _read(
-    db: sql.Connection, delivery: Delivery, before: Manifest, gone: set[str]
-) -> tuple[FileRecord, pa.Table | None]:
-    try:
-        return delivery.read(db, before, gone)
-    except PermissionError:
-        raise InputError(f"{delivery.file.path}: this user may not read it.") from None
 
 
 def _departures(manifest: Manifest, found: Survey) -> Iterator[FileRecord]:
@@ -129,6 +123,7 @@ def _moved_from(
 def _commit(
     db: sql.Connection,
     lake: Lake,
+    engine: Engine,
     before: Manifest,
     records: list[FileRecord],
     bad_rows: dict[Key, pa.Table],
@@ -140,10 +135,8 @@ def _commit(
         old, new = ({(r.delivery, r.feed) for r in m.of(source.name)} for m in (before, after))
         if old == new:
             continue
-        lake.append(source.delivered, db.sql(f"FROM incoming_{source.name}").to_arrow_reader())
-        db.execute(f"DROP TABLE incoming_{source.name}")
         steady = [delivery for delivery, _ in old & new]
-        changes[source.name] = settle(db, lake, source, after, steady, zone)
+        changes[source.name] = settle(db, lake, engine, source, after, steady, zone)
         if old - new:
             replaced[source.delivered] = other_than([delivery for delivery, _ in new])
     _quarantine(db, lake, bad_rows)

@@ -37,7 +37,8 @@ const inFile = ({ page, choices }) =>
 
 async function load(state) {
   if (packed) return inFile(state) ?? Promise.reject(new Error("This view is not in the file. Open the report in Airflow to see it."));
-  const response = await fetch(`pages/${state.page}?${new URLSearchParams(state.choices)}`);
+  const asked = new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(state.choices)]);
+  const response = await fetch(`pages/${state.page}?${asked}`);
   if (response.ok) return response.json();
   throw new Error(response.status === 401 ? "Log in to Airflow again." : await response.text());
 }
@@ -53,6 +54,14 @@ function drawChoices(made, state) {
   return pickers.some(Boolean) ? element("div", { className: "choices" }, ...pickers) : "";
 }
 
+// The workspace is in the query, so that it outlasts every link and choice.
+function drawWorkspaces({ workspaces = [], workspace }, state) {
+  const pick = (name) => (location.href = `?${new URLSearchParams({ workspace: name })}#${state.page}`);
+  const options = workspaces.map((name) => [name, name || "(default)"]);
+  document.querySelector("header .picker")?.remove();
+  if (options.length > 1) document.querySelector("header").append(picker("Workspace", options, workspace, pick));
+}
+
 async function show() {
   const asked = location.hash;
   const [name, query] = asked.slice(1).split("?");
@@ -65,6 +74,7 @@ async function show() {
   const made = await load(state).catch((error) => ({ blocks: [{ kind: "empty", text: error.message }], choices: [], coloured: [] }));
   if (asked !== location.hash) return;
   palette.channels = made.coloured;
+  drawWorkspaces(made, state);
   main.replaceChildren(drawChoices(made, state), ...drawAll(made.blocks, state));
   document.querySelector("footer").textContent = made.footer ?? "";
   main.dataset.page = state.page;

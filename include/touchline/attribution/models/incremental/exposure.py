@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from touchline.attribution.events import MOST_REPEATS
 from touchline.attribution.history import History
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.models import ages
+from touchline.attribution.models.base import trimmed
 from touchline.attribution.resampling import Draw, Tally
 
 DAY, HOUR = clock.MICROS_PER_DAY, clock.MICROS_PER_HOUR
@@ -40,8 +42,13 @@ class Moments:
 class Exposure(ABC):
     """Age 0 is kept for the visit in which a conversion happens."""
 
+    LAYOUT: tuple[str, ...] = ("shape", "period_count", "baseline_terms", "_period")
+    LAYOUT += ("_end", "_reach", "_views")
+
     def __init__(self, history: History) -> None:
         self.history, self.touches = history, history.touches
+        self._end, self._reach = history.end, history.rule.reach
+        self._views = history.rule.settings.attribution.view_types
         self.edges = ages.edges_days(history.rule.reach + DAY)
         self.shape = (len(self.touches.channels), MOST_REPEATS + 1, len(self.edges))
         days = -(-(history.end - history.start) // DAY)
@@ -57,6 +64,11 @@ class Exposure(ABC):
         in_visit = journeys.age_days[journeys.last] * DAY <= ages.SESSION_MICROS
         return (Visits if in_visit.mean() >= VISIT_LOG_SHARE else Time)(history)
 
+    @cached_property
+    def lean(self) -> Self:
+        """Enough for `moments`."""
+        return trimmed(self, *self.LAYOUT)
+
     @abstractmethod
     def moments(self, journeys: Journeys, channel: Ints) -> Moments: ...
 
@@ -69,12 +81,12 @@ class Exposure(ABC):
         """How much exposure each baseline term had, and each cell."""
 
     def period(self, time: Ints) -> Ints:
-        return np.clip((self.history.end - 1 - time) // self._period, 0, self.period_count - 1)
+        return np.clip((self._end - 1 - time) // self._period, 0, self.period_count - 1)
 
     def _terms(self, journeys: Journeys, columns: list[Ints]) -> sparse.csr_array:
         index = np.column_stack([*columns, np.full(len(journeys), self.baseline_terms - 1)])
         applies = np.ones(index.shape)
-        applies[:, -1] = journeys.end - journeys.previous <= self.history.rule.reach
+        applies[:, -1] = journeys.end - journeys.previous <= self._reach
         offsets = np.arange(len(index) + 1) * index.shape[1]
         return sparse.csr_array(
             (applies.ravel(), index.ravel(), offsets), (len(index), self.baseline_terms)
@@ -85,7 +97,7 @@ class Exposure(ABC):
         user, after, until = self.history.customers
         chances = self._chances_between(user, np.maximum(after, self.history.start - 1), until)
         term = np.full(len(user), self.baseline_terms - 1)
-        return Tally(term, self.baseline_terms, np.maximum(chances, 0), self.history.groups(user))
+        return self.history.tally(term, self.baseline_terms, np.maximum(chances, 0), user)
 
     @abstractmethod
     def _chances_between(self, user: Ints, after: Ints, until: Ints) -> Floats: ...
@@ -107,6 +119,8 @@ class Exposure(ABC):
 
 
 class Time(Exposure):
+    LAYOUT = (*Exposure.LAYOUT, "delay", "_hours")
+
     def __init__(self, history: History) -> None:
         super().__init__(history)
         # A log of dates puts everything at midnight; its conversions are taken to be at noon.
@@ -146,7 +160,7 @@ class Time(Exposure):
         return (until - np.maximum(after, self.history.entry[user])) / DAY
 
     def _time_of_day(self, time: Ints) -> Ints:
-        return self.period_count + (time - self.history.end) % DAY * self._hours // DAY
+        return self.period_count + (time - self._end) % DAY * self._hours // DAY
 
     @cached_property
     def _entering(self) -> tuple[tuple[Tally, Tally], Ints]:
@@ -154,25 +168,26 @@ class Time(Exposure):
         hours = np.arange(history.end, history.start - HOUR, -HOUR)[::-1]
         user = np.flatnonzero(history.entry < history.end)
         hour, late = np.divmod(np.maximum(history.entry[user], history.start) - hours[0], HOUR)
-        return _crossings(hour, late / DAY, len(hours) - 1, history.groups(user)), hours
+        return self._crossings(hour, late / DAY, len(hours) - 1, user), hours
 
     @cached_property
     def _ageing(self) -> list[tuple[Tally, Tally]]:
         """Each touch's age when the window begins to watch it, and when it stops."""
         touches, first = self.touches, np.maximum(self.history.start - self.touches.time, 0)
         last = np.maximum(self.expiry - touches.time + self.delay, first)
-        group, pairs = self.history.groups(touches.user), []
+        cells, pairs = int(np.prod(self.shape)), []
         for age in (first, last):
             age_bin = np.minimum(ages.age_bin(age), len(self.edges) - 2)
             cell = self._cell(touches.channel, touches.repeats, 1 + age_bin)
             pairs.append(
-                _crossings(cell, age / DAY - self.edges[age_bin], int(np.prod(self.shape)), group)
+                self._crossings(cell, age / DAY - self.edges[age_bin], cells, touches.user)
             )
         return pairs
 
-
-def _crossings(bin_: Ints, late: Floats, bins: int, group: Ints | None) -> tuple[Tally, Tally]:
-    return Tally(bin_, bins, None, group), Tally(bin_, bins, late, group)
+    def _crossings(self, bin_: Ints, late: Floats, bins: int, user: Ints) -> tuple[Tally, Tally]:
+        return self.history.tally(bin_, bins, None, user), self.history.tally(
+            bin_, bins, late, user
+        )
 
 
 def _time_in_bins(crossings: tuple[Tally, Tally], draw: Draw | None, widths: Floats) -> Floats:
@@ -208,8 +223,7 @@ class Visits(Exposure):
         return (so_far[high] - so_far[low]).astype(float)
 
     def _clicks(self, kinds: list[str]) -> Flags:
-        views = self.history.rule.settings.attribution.view_types
-        clicks = np.array([not matches(kind, views) for kind in kinds])
+        clicks = np.array([not matches(kind, self._views) for kind in kinds])
         return clicks if clicks.any() else ~clicks
 
     def _visit(self, journeys: Journeys) -> Ints:
@@ -224,13 +238,11 @@ class Visits(Exposure):
     def _tallies(self) -> list[Tally]:
         history, touches = self.history, self.touches
         visits = self._clicks(touches.kinds)[touches.kind] & (touches.time >= history.start)
-        group = history.groups(touches.user[visits])
-        tallies = [Tally(self.period(touches.time[visits]), self.baseline_terms, None, group)]
+        period = self.period(touches.time[visits])
+        tallies = [history.tally(period, self.baseline_terms, None, touches.user[visits])]
         for touch, age_bin in self._remembered(visits):
             cell = self._cell(touches.channel[touch], touches.repeats[touch], age_bin)
-            tallies.append(
-                Tally(cell, int(np.prod(self.shape)), None, history.groups(touches.user[touch]))
-            )
+            tallies.append(history.tally(cell, int(np.prod(self.shape)), None, touches.user[touch]))
         return tallies
 
     def _remembered(self, visits: Flags) -> Iterator[tuple[Ints, Ints | int]]:

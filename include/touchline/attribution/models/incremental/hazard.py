@@ -6,6 +6,7 @@ belongs to the baseline. All weights are non-negative, and fitted by Poisson lik
 """
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from scipy import sparse
 from touchline import arrays
 from touchline.arrays import Flags, Floats
 from touchline.attribution.models import newton
+from touchline.attribution.models.base import trimmed
 from touchline.attribution.models.incremental.exposure import Exposure, Moments
 from touchline.attribution.models.incremental.parameters import (
     FADING,
@@ -61,6 +63,11 @@ class Hazard:
         weights = self._counted * draw.weights[groups]
         gradient = self._gradient(self._point, jacobian, weights / rate, self._chances_under(draw))
         return self._free.rates(step(self._point, gradient))
+
+    @cached_property
+    def lean(self) -> Self:
+        """Enough for `fading` and `total`."""
+        return trimmed(self, "curves", "_repeats")
 
     def fading(self, rates: Rates) -> Floats:
         """Each cell's rate from the delay curves alone."""

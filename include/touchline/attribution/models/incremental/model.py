@@ -14,7 +14,7 @@ from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.channels import matches
 from touchline.attribution.history import History
 from touchline.attribution.journeys import Journeys
-from touchline.attribution.models.base import Details, Fitted
+from touchline.attribution.models.base import Details, Fitted, trimmed
 from touchline.attribution.models.incremental.calibration import calibrate
 from touchline.attribution.models.incremental.exposure import Exposure, Moments, Time, Visits
 from touchline.attribution.models.incremental.hazard import Hazard
@@ -48,7 +48,9 @@ class Incremental(Fitted):
         self._calibrate(None)
 
         touches, journeys, size = history.touches, history.journeys, len(self.channels_)
-        shown = np.bincount(touches.channel[touches.time >= history.start], minlength=size)
+        inside = touches.time >= history.start
+        counts = history.source.events.weighted(touches.user[inside])
+        shown = arrays.totals(touches.channel[inside], counts, size)
         caused = arrays.totals(journeys.channel, self.credit(journeys), size)
         self.weights_ = caused / np.maximum(shown, 1)
         much = np.maximum(caused, max(len(history.rows) / 10, FEW_CONVERSIONS / 2))
@@ -60,6 +62,15 @@ class Incremental(Fitted):
         twin.rates_ = self._hazard.refit(draw)
         twin._calibrate(draw)
         return twin
+
+    def lean(self) -> Self:
+        return trimmed(
+            self,
+            *("channels_", "visit_log_", "unpaid_", "rates_", "calibrations_", "_visits"),
+            _exposure=self._exposure.lean,
+            _hazard=self._hazard.lean,
+            _synergy=self._synergy and self._synergy.lean,
+        )
 
     def credit(self, journeys: Journeys) -> Floats:
         shares = self._observed(journeys)
@@ -151,7 +162,7 @@ class Incremental(Fitted):
 
     def _fit_hazard(self, synergy: Synergy | None) -> None:
         self._synergy = synergy
-        self._seen: dict[int, tuple[Journeys, Moments, Pairs | None]] = {}
+        self._history.journeys.with_direct.memo.clear()
         moments, _ = self._moments(self._history.journeys.with_direct)
         self._hazard = Hazard(self._exposure, moments, synergy)
         self.rates_ = self._hazard.fit()
@@ -165,14 +176,14 @@ class Incremental(Fitted):
 
     def _moments(self, journeys: Journeys) -> tuple[Moments, Pairs | None]:
         """Kept, because every draw asks about the same journeys."""
-        if id(journeys) not in self._seen:
+        if (key := (self._exposure, self._synergy)) not in journeys.memo:
             moments, pairs = self._exposure.moments(journeys, self.codes(journeys)), None
             if self._synergy:
                 pairs = self._synergy.pairs(journeys, moments)
                 terms = sparse.hstack([moments.terms, self._synergy.terms(journeys, pairs)], "csr")
                 moments = replace(moments, terms=terms)
-            self._seen[id(journeys)] = journeys, moments, pairs
-        return self._seen[id(journeys)][1:]
+            journeys.memo[key] = moments, pairs
+        return journeys.memo[key]
 
     def _observed(self, journeys: Journeys) -> Floats:
         """Each step's part of the rate at its conversion."""

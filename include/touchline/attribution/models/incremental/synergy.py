@@ -6,6 +6,8 @@ come with the later one's delay. The curves are those of a first fit without suc
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +16,7 @@ from touchline import arrays, clock
 from touchline.arrays import Floats, Ints
 from touchline.attribution.journeys import Journeys
 from touchline.attribution.models import ages
+from touchline.attribution.models.base import trimmed
 from touchline.attribution.models.incremental.exposure import Moments, Time
 from touchline.attribution.resampling import Draw, Tally
 
@@ -37,6 +40,11 @@ class Synergy:
         self._place = np.full(len(fading), -1)
         self._place[channels] = np.arange(len(channels))
         self._tallies = list(self._tally())
+
+    @cached_property
+    def lean(self) -> Self:
+        """Enough for `pairs` and `terms`."""
+        return trimmed(self, "_fading", "_count", "_place", _exposure=self._exposure.lean)
 
     def pairs(self, journeys: Journeys, moments: Moments) -> Pairs:
         channel, repeats, _ = np.unravel_index(moments.cell, self._fading.shape)
@@ -93,4 +101,4 @@ class Synergy:
             last = np.minimum(expiry[earlier], expiry[later]) - time[later] + exposure.delay
             first = np.clip(history.start - time[later], 0, np.maximum(last, 0))
             exposed = priming * (arrived(later, np.maximum(last, 0)) - arrived(later, first))
-            yield Tally(term, self._count**2, exposed, history.groups(user[later]))
+            yield history.tally(term, self._count**2, exposed, user[later])

@@ -1,0 +1,40 @@
+"""What a lake says of itself."""
+
+import json
+from datetime import date
+from typing import Self
+
+from pydantic import BaseModel
+
+from touchline.errors import InputError
+from touchline.storage import Place, replacing
+
+FORMAT = 1
+FILE = "_lake.json"
+
+
+class Marker(BaseModel):
+    format: int = FORMAT
+    kept_from: date | None = None  # the logs of earlier days have expired
+
+    @classmethod
+    def read(cls, root: Place) -> Self:
+        """Refuses a newer format. A lake with no marker has the first."""
+        try:
+            stated = json.loads((root / FILE).read_bytes())
+        except FileNotFoundError:
+            return cls()
+        if stated["format"] > FORMAT:
+            raise InputError(
+                f"The lake {root} has format {stated['format']}, and this Touchline knows "
+                f"only up to {FORMAT}. Upgrade Touchline; the lake is as it was."
+            )
+        return cls.model_validate(stated)
+
+    @staticmethod
+    def exists(root: Place) -> bool:
+        return (root / FILE).exists()
+
+    def save(self, root: Place) -> None:
+        with replacing(root / FILE) as unfinished:
+            unfinished.write_text(self.model_dump_json())

@@ -1,0 +1,138 @@
+"""Erasing a person from the lake, history included."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+
+from touchline import identity, sql, storage
+from touchline.ctr.log import key
+from touchline.errors import InputError
+from touchline.lake import Cache, Lake, Staging, Stored, upkeep
+from touchline.pipelines.ctr.version import Version
+from touchline.pipelines.hourly.training import drop_trials
+from touchline.pipelines.intake.forgotten import ID_COLUMNS, REDACTED, Forgotten, digest
+from touchline.pipelines.progress import Track, untracked
+from touchline.pipelines.registry import Registry
+from touchline.tables import RECORDS, SOURCES
+from touchline.tables.records import FORGOTTEN
+from touchline.tables.results import CONVERSION_CREDIT
+from touchline.tables.schema import Table
+from touchline.tables.sources import CONVERSIONS, CONVERTS, IDENTITIES, TOUCHPOINTS
+from touchline.tables.weekly import LIFT_BIDS
+from touchline.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+# The columns of the record tables that may quote a row.
+QUOTING = {"message", "failing_rows", "content", "reason"}
+
+
+def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked) -> pa.Table:
+    """Returns how many rows each table lost or had redacted. If it is cut short, run it again."""
+    if not all(users := [user.strip() for user in users]):
+        raise InputError("A user's id cannot be empty.")
+    lake = Lake(workspace)
+    with lake.writing, lake.connect() as db:
+        known = Forgotten.read(lake).digests
+        ids = _aliases(db, lake, users)
+        lake.record(FORGOTTEN, [{"digest": own} for own in {*map(digest, ids)} - known])
+        eraser = Eraser(db, lake, sql.register(db, pa.table({"id": ids})), Forgotten.read(lake))
+        # Whatever leads to other rows goes after them, so that a second try still finds those.
+        sources = sorted(SOURCES.values(), key=lambda source: source is IDENTITIES)
+        logs = [table for source in sources for table in (source.table, source.delivered)]
+        _scrub_click_models(db, lake, eraser.ids)
+        counts = {}
+        for table in track([CONVERSION_CREDIT, LIFT_BIDS, *RECORDS, *logs], "Erasing"):
+            counts[table.name] = eraser.redact(table) if table in RECORDS else eraser.erase(table)
+            upkeep.erase_history(lake, table)
+        drop_trials(lake, unused_for=timedelta(days=-1))
+        for folder in (Cache(lake).folder, Staging(lake, "").folder.parent):
+            storage.remove(folder)
+    log.info("Forgot %d ids, and later ingests leave them out. The inbox is untouched.", len(ids))
+    found = {name: count for name, count in counts.items() if count}
+    if not found:
+        log.warning("The lake had no row of theirs. Is the id written as in the logs?")
+    return pa.table({"table": [*found], "rows": [*found.values()]})
+
+
+def _aliases(db: sql.Connection, lake: Lake, users: list[str]) -> list[str]:
+    """These ids, the users whose alone they are, and all those users' anonymous ids."""
+    links = sql.table(
+        db,
+        f"""WITH links AS (
+            SELECT DISTINCT anonymous_id, user_id FROM {lake.view(db, IDENTITIES.delivered)}
+            WHERE lower(user_id) NOT IN {identity.NOBODY}
+                AND lower(anonymous_id) NOT IN {identity.NOBODY}
+        )
+        FROM links WHERE anonymous_id NOT IN (SELECT user_id FROM links)""",
+    )
+    query = f"""
+        WITH given AS (FROM {sql.register(db, pa.table({"id": users}))}),
+        people AS (
+            FROM given UNION
+            SELECT min(user_id) FROM {links} WHERE anonymous_id IN (FROM given)
+            GROUP BY anonymous_id HAVING count(*) = 1
+        )
+        FROM people UNION SELECT anonymous_id FROM {links} WHERE user_id IN (FROM people)"""
+    return sorted(own for (own,) in db.execute(query).fetchall())
+
+
+@dataclass(frozen=True)
+class Eraser:
+    db: sql.Connection
+    lake: Lake
+    ids: str  # a relation
+    forgotten: Forgotten
+
+    def erase(self, table: Table) -> int:
+        stored = self.lake.open(table)
+        theirs = f"coalesce({self._theirs(stored)}, false)"
+        query = f"""SELECT {table.partition or "NULL"}, count(*) FROM {stored.view(self.db)}
+            WHERE {theirs} GROUP BY 1"""
+        # A predicate on the id would be written to Delta's log, so partitions are rewritten.
+        for day in (counts := dict(self.db.execute(query).fetchall())):
+            rows = stored.on(day and [day]).view(self.db)
+            others = self.db.sql(f"FROM {rows} WHERE NOT {theirs}").to_arrow_reader()
+            self.lake.replace(table, others, day and f"{table.partition} = '{day}'")
+        return sum(counts.values())
+
+    def redact(self, table: Table) -> int:
+        rows, count = self.lake.read(table) if QUOTING & {*table.names} else [], 0
+        for row in rows:
+            if quoting := [name for name in QUOTING if self.forgotten.are_in(row.get(name))]:
+                row |= {name: "[]" if name == "failing_rows" else REDACTED for name in quoting}
+                count += 1
+        if count:
+            self.lake.replace(table, pa.Table.from_pylist(rows, table.schema), where=None)
+        return count
+
+    def _theirs(self, stored: Stored) -> str:
+        if stored.table is not CONVERSION_CREDIT:
+            names = (name for name in ID_COLUMNS if name in stored.schema.names)
+            return " OR ".join(["false", *(f"{name} IN (FROM {self.ids})" for name in names)])
+        orders, touches = (self.lake.view(self.db, s.table) for s in (CONVERSIONS, TOUCHPOINTS))
+        own = f"user_id IN (FROM {self.ids})"
+        logged = sql.table(
+            self.db,
+            f"""SELECT conversion_id FROM {orders} WHERE {own}
+            UNION SELECT event_id FROM {touches} WHERE {own} AND {CONVERTS}""",
+        )
+        made_up = "regexp_replace(conversion_id, '@[^@]*$', '')"  # from USER@TIME
+        return f"""(conversion_id IN (FROM {logged})
+            OR contains(conversion_id, '@') AND {made_up} IN (FROM {self.ids}))"""
+
+
+def _scrub_click_models(db: sql.Connection, lake: Lake, ids: str) -> None:
+    """A model counts each user's clicks, and its folder holds their profiles."""
+    registry = Registry.of(lake, "ctr")
+    keys = np.array(sql.arrow(db, f"SELECT {key('id')} FROM {ids}")[0])
+    with registry.lock:
+        for version in (Version(registry.path(name)) for name in registry.versions):
+            if version.model.encoder.forget(keys):
+                version.model.save(version.folder / "model.npz")
+            if (path := version.folder / "profiles.parquet").exists():
+                sql.save(db, f"FROM {sql.parquet([path])} WHERE user_id NOT IN (FROM {ids})", path)

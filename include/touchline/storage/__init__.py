@@ -1,0 +1,26 @@
+"""Files and locks that are the same on a local disk and on S3."""
+
+from touchline.storage.files import (
+    Place,
+    Stat,
+    fetched,
+    files_under,
+    locate,
+    remove,
+    replacing,
+    touch,
+)
+from touchline.storage.locks import Lock, lock
+
+__all__ = [
+    "Lock",
+    "Place",
+    "Stat",
+    "fetched",
+    "files_under",
+    "locate",
+    "lock",
+    "remove",
+    "replacing",
+    "touch",
+]
