@@ -30,6 +30,12 @@ x-airflow: &airflow
     AIRFLOW__CORE__FERNET_KEY: ${FERNET_KEY:?run make up}
     AIRFLOW__API__SECRET_KEY: ${API_SECRET_KEY:?run make up}
     AIRFLOW__API_AUTH__JWT_SECRET: ${JWT_SECRET:?run make up}
+    # Passed on if you have them set.
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_SESSION_TOKEN:
+    AWS_DEFAULT_REGION:
+    AWS_ENDPOINT_URL:
   depends_on:
     init: { condition: service_completed_successfully }
 

@@ -12,7 +12,7 @@ from typing import Self, get_args
 
 from touchline.errors import InputError
 from touchline.settings import Settings, Source
-from touchline.storage import Place, locate
+from touchline.storage import Place, locate, s3
 
 SETTINGS_FILE = "touchline.toml"
 ENVIRONMENT_VARIABLE = "TOUCHLINE_WORKSPACE"
@@ -50,9 +50,10 @@ class Workspace:
         if not (folder / SETTINGS_FILE).exists():
             (folder / SETTINGS_FILE).write_bytes((files("touchline") / SETTINGS_FILE).read_bytes())
         workspace = cls.open(folder)
-        for place in (workspace.lake, *(workspace.inbox / source for source in get_args(Source))):
-            if isinstance(place, Path):  # S3 has no folders
-                place.mkdir(parents=True, exist_ok=True)
+        settings = workspace.settings
+        for address in (settings.lake, *(f"{settings.inbox}/{name}" for name in get_args(Source))):
+            if not address.startswith(s3.SCHEME):  # S3 has no folders
+                locate(workspace.root, address, dict).mkdir(parents=True, exist_ok=True)
         return workspace
 
     @cached_property

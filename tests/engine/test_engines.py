@@ -31,7 +31,7 @@ def attribution(site, fit_touches=10**6):
     settings = f"models = {models}\nfit_days = 20\nlookback_days = 10\nfit_touches = {fit_touches}"
     site.configure("[budget]\nhistory_days = 28", attribution=settings)
     site.fill(logs)
-    site.drop("touchpoints/again.csv", logs["touchpoints"][::2])
+    site.drop("touchpoints/resent.csv", logs["touchpoints"][::2])
     site.run(date(2026, 2, 21), DAY)
     return [*RESULTS, SOURCES["touchpoints"].table]
 

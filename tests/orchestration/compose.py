@@ -97,9 +97,9 @@ class Cluster(Api):
         own |= {"AIRFLOW__API__HOST": "127.0.0.1", "AIRFLOW__API__PORT": self.ports["api"]}
         own |= {"PGPORT": self.ports["postgres"], "PGPASSWORD": self.secrets["POSTGRES_PASSWORD"]}
         # Only an Airflow connection can lead to S3.
-        own |= {key: "" for key in os.environ if key.startswith("AWS_") and "METADATA" not in key}
+        own |= {"AWS_ACCESS_KEY_ID": "wrong", "AWS_SECRET_ACCESS_KEY": "wrong"}
         given = self.services[name.rstrip("12")]["environment"] | own | HASTE
-        return {key: str(value) for key, value in given.items()}
+        return {key: str(value) for key, value in given.items() if value is not None}
 
     def start(self, name, command, **options):
         self.processes.start(name, command, self.environment(name), **options)

@@ -156,7 +156,8 @@ def test_wrong_results_are_not_published(site, table, tamper, check):
     traffic(site, [1, 1])
     site.ingest()
     plan = daily.attribute(site.workspace, daily.make_plan(site.workspace, [march(1)]))
-    [path] = Staging(Lake(site.workspace), plan.run_id).folder.glob(f"{table}-*")
+    staged = Staging(Lake(site.workspace), plan.run_id).folder.glob(f"{table}-*")
+    path = max(staged, key=lambda file: file.stat().st_size)
     rows = pq.read_table(path)
     pq.write_table(pa.Table.from_pandas(tamper(rows.to_pandas()), rows.schema), path)
     with pytest.raises(RunError, match=f"Check {check} blocks"):

@@ -52,7 +52,8 @@ def init(folder: NewFolder) -> None:
     from touchline.workspace import Workspace
 
     workspace = Workspace.create(folder)
-    log.info("Drop your exports in %s/, then run:", workspace.inbox)
+    inbox = workspace.settings.inbox  # which may be on S3, where it has no keys yet
+    log.info("Drop your exports in %s/, then run:", inbox if "://" in inbox else workspace.inbox)
     log.info("  %s", workspace.command("run", "daily", "--date", "YYYY-MM-DD"))
 
 

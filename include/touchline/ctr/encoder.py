@@ -46,7 +46,10 @@ class Encoder(Saved):
             if field.is_id and field.name == USER
         )
         if known and (scale := self.scales.get(USER)):  # an id may mark a quantile
-            scale.values = scale.values + 0.5 * np.isin(scale.values, users)
+            others = ~np.isin(scale.values, users)
+            scale.values, scale.ranks = (
+                (scale.values[others], scale.ranks[others]) if others.any() else np.zeros((2, 1))
+            )
         return bool(known)
 
     def unlabelled(self, rows: pa.Table) -> Features:

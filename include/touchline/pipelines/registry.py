@@ -119,9 +119,7 @@ class Registry:
         with self.lock:
             *earlier, champion = self.champions
             if not earlier:
-                raise InputError(
-                    f"{champion} is the first champion kept: none is left to go back to."
-                )
+                raise InputError(f"{champion} is the oldest champion: there is none to go back to.")
             self._note(Event(version=champion, action="rolled back", at=clock.now()))
         return champion, earlier[-1]
 
