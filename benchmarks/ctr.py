@@ -1,6 +1,6 @@
 """The click model's accuracy and speed, beside CatBoost, LightGBM and logistic regression.
 
-python -m benchmarks.ctr [public | simulated | million | ten_million]
+python -m benchmarks.ctr [public | simulated | million | ten_million | forty_million]
 """
 
 import sys
@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -82,13 +83,15 @@ def logistic(train, test):
     return model.predict_proba(design(test))[:, 1], time.perf_counter() - began, ""
 
 
-def ours(train, test):
+def ours(train, test, timed_scoring=True):
     """From files, with its imports. Then it scores many rows, for the rate."""
     import touchline
 
     with tempfile.TemporaryDirectory() as folder:
         took, memory, _ = measured(lambda: touchline.train_ctr(train, folder))
         chances = touchline.predict_ctr(folder, test)["ctr"].to_numpy()
+        if not timed_scoring:
+            return chances, took, f"{memory / 2**20:.1f} GB"
         many = train if train.suffix == ".txt" else pd.concat([pd.read_csv(test)] * 25)
         scoring, _, scored = measured(lambda: touchline.predict_ctr(folder, many))
     return chances, took, f"{memory / 2**20:.1f} GB; scores {len(scored) / scoring:,.0f} rows/s"
@@ -138,9 +141,28 @@ def ten_million(folder):
     simulated(folder, 10**7, peer=False)
 
 
+def forty_million(folder):
+    """For the memory. Each copy of the log has users and queries of its own, as many as it takes
+    to fill every count table to its limit."""
+    _, test, _ = alone(written, folder, 2 * 10**6)
+    # Each file's columns that hold a user or a query.
+    for name, ids in {"training": (7, 11), "userid_profile": (0,), "queryid_tokensid": (0,)}.items():
+        path, copies = folder / f"{name}.txt", folder / "copies"
+        rows = duckdb.read_csv(path, sep="\t", header=False, all_varchar=True)
+        columns = (
+            f"{c}::UBIGINT + sign({c}::UBIGINT)::UBIGINT * (range * 10000000)::UBIGINT" if n in ids else c
+            for n, c in enumerate(rows.columns)
+        )
+        query = f"SELECT {', '.join(columns)} FROM rows, range(20)"
+        duckdb.sql(query).write_csv(str(copies), sep="\t", header=False)
+        copies.replace(path)
+    chances, seconds, note = alone(ours, folder / "training.txt", folder / "test.txt", False)
+    show("40,000,000 copied rows", "Touchline", test, chances, seconds, note)
+
+
 if __name__ == "__main__":
     print("| log | model | AUC | log loss | seconds | |\n| --- | --- | --- | --- | --- | --- |")
-    for part in (public, simulated, million, ten_million):
+    for part in (public, simulated, million, ten_million, forty_million):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             with tempfile.TemporaryDirectory() as temporary:
                 part(Path(temporary))
