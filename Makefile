@@ -53,6 +53,7 @@ benchmark: $(READY)  ## Measure the figures in docs/
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.txt -e '.[benchmarks]'
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps obp  # for its data alone
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.truth
 	$(BIN)/python -m benchmarks.hourly_speed
 	$(BIN)/python -m benchmarks.retention

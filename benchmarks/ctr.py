@@ -146,11 +146,17 @@ def forty_million(folder):
     to fill every count table to its limit."""
     _, test, _ = alone(written, folder, 2 * 10**6)
     # Each file's columns that hold a user or a query.
-    for name, ids in {"training": (7, 11), "userid_profile": (0,), "queryid_tokensid": (0,)}.items():
+    for name, ids in {
+        "training": (7, 11),
+        "userid_profile": (0,),
+        "queryid_tokensid": (0,),
+    }.items():
         path, copies = folder / f"{name}.txt", folder / "copies"
         rows = duckdb.read_csv(path, sep="\t", header=False, all_varchar=True)
         columns = (
-            f"{c}::UBIGINT + sign({c}::UBIGINT)::UBIGINT * (range * 10000000)::UBIGINT" if n in ids else c
+            f"{c}::UBIGINT + sign({c}::UBIGINT)::UBIGINT * (range * 10000000)::UBIGINT"
+            if n in ids
+            else c
             for n, c in enumerate(rows.columns)
         )
         query = f"SELECT {', '.join(columns)} FROM rows, range(20)"

@@ -5,8 +5,6 @@ python -m benchmarks.speed [WORD ...] runs the races whose titles hold every wor
 
 import multiprocessing
 import resource
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -94,36 +92,6 @@ def race(log, models, peer, arguments):
     )
 
 
-def command_seconds(*arguments, before=lambda: None):
-    """The median of several runs; one is enough of a slow command."""
-    times = []
-    while len(times) < ROUNDS and sum(times) < 10:
-        before()
-        start = time.perf_counter()
-        subprocess.run([TOUCHLINE, *arguments], check=True, capture_output=True)
-        times.append(time.perf_counter() - start)
-    return median(times)
-
-
-def commands(folder):
-    small = LogShape(10_000, suffix="csv").write(folder)
-    yield "`--help`", command_seconds("--help")
-    yield "`attribute`, 10,000 rows of CSV", command_seconds("attribute", small)
-    demo, workspace = folder / "demo", folder / "workspace"
-    yield "`demo`", command_seconds("demo", demo, before=lambda: shutil.rmtree(demo, True))
-
-    subprocess.run([TOUCHLINE, "init", workspace], check=True, capture_output=True)
-    shutil.copy(LogShape(BIG).write(folder), workspace / "inbox" / "touchpoints")
-    run = ["run", "daily", "--workspace", workspace]
-    one_day = [*run, "--date", "2026-01-30"]
-    yield (
-        "`run daily`, one day, ingesting 10M touches",
-        command_seconds(*one_day, before=lambda: shutil.rmtree(workspace / "lake")),
-    )
-    yield "the same, already ingested", command_seconds(*one_day)
-    yield "the same, 30 days", command_seconds(*run, "--from", "2026-01-01", "--to", "2026-01-30")
-
-
 def main(words):
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -133,10 +101,6 @@ def main(words):
             if all(word in title for word in words):
                 log = alone(shape.write, folder)
                 print(title, race(log, models, peer, arguments), "|", flush=True)
-        if words in ([], ["commands"]):
-            print("\n| command | seconds |\n| --- | --- |")
-            for title, seconds in commands(folder):
-                print(f"| {title} | {seconds:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def cli(capsys):
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
         captured = capsys.readouterr()
-        assert stop.value.code == status, captured.err
+        assert stop.value.code in (status if isinstance(status, tuple) else [status]), captured.err
         return captured
 
     run.rows = lambda *arguments: json.loads(run(*arguments, "--format", "json").out)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from touchline.arrays import Ints
+from touchline.limits import Limit
 
 Rename = Callable[[str], str | None]
 
@@ -20,12 +21,16 @@ def fold(name: str) -> str:
 class Labels:
     """A column of text that comes in batches, so that it is never in memory whole."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: Limit | None = None) -> None:
+        self._limit, self._texts = limit, set[str]()
         self._batches: list[tuple[list[str | None], Ints]] = []
 
     def add(self, texts: pa.Array) -> None:
         coded = texts.dictionary_encode("encode")
         logged, index = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        self._texts.update(text for text in logged if text is not None)
+        if self._limit:
+            self._limit.check_names(self._texts)
         self._batches.append((logged, index.astype(_smallest(len(logged)))))
 
     def coded(self, rename: Rename = str, blank: str | None = None) -> tuple[Ints, list[str]]:
@@ -33,9 +38,7 @@ class Labels:
 
         Of texts that differ only in case, `rename` meets the most frequent first.
         """
-        ranked = sorted(
-            {text for logged, _ in self._batches for text in logged if text is not None}
-        )
+        ranked = sorted(self._texts)
         if len({*map(fold, ranked)}) < len(ranked):
             counts: Counter[str | None] = Counter()
             for logged, index in self._batches:
@@ -52,8 +55,10 @@ class Labels:
         return np.concatenate([np.empty(0, kind), *parts]), names
 
 
-def encode(texts: pa.ChunkedArray, rename: Rename = str) -> tuple[Ints, list[str]]:
-    labels = Labels()
+def encode(
+    texts: pa.ChunkedArray, rename: Rename = str, limit: Limit | None = None
+) -> tuple[Ints, list[str]]:
+    labels = Labels(limit)
     for chunk in texts.chunks:
         labels.add(chunk)
     return labels.coded(rename)

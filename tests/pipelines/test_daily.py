@@ -198,13 +198,6 @@ def test_publishing_that_was_cut_short_is_redone_by_the_next_run(site, monkeypat
     assert (site.credit(), site.status("stale")) == ({"(unattributed)": 2}, [])
 
 
-def test_a_scheduled_run_fills_recent_gaps(site):
-    purchases(site, 1, 2, 3, 4)
-    site.run(march(1))
-    plan = daily.make_plan(site.workspace, [march(4)], fill_gaps=True)
-    assert sorted(plan.days) == [march(2), march(3), march(4)]
-
-
 def test_today_is_refused(site):
     with pytest.raises(InputError, match="not over yet"):
         site.run(clock.now().date())

@@ -193,3 +193,18 @@ def test_an_acceptance_does_not_cover_a_file_written_after_it(site):
     site.drop("touchpoints/bad.csv", TOUCHES + "v,2026-03-01,b,five\n").touch()
     with pytest.raises(RunError, match="stopped_files"):
         site.run(march(1))
+
+
+def test_ids_that_are_written_differently_in_two_sources_block_the_day(site):
+    users = pd.Series(range(60)).astype(str)
+    touches = {"user_id": "user-" + users, "timestamp": "2026-03-01 09:00", "channel": "a"}
+    site.drop("touchpoints/1.csv", pd.DataFrame(touches))
+    site.drop(
+        "conversions/1.csv", pd.DataFrame({"user_id": users, "timestamp": "2026-03-01 10:00"})
+    )
+    with pytest.raises(RunError, match="ids_meet"):
+        site.run(march(1))
+    assert site.credit() == {}
+    site.drop("identities/1.csv", pd.DataFrame({"anonymous_id": "user-" + users, "user_id": users}))
+    site.run(march(1))
+    assert site.credit() == {"a": 60}

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from touchline import arrays, clock
+from touchline import arrays, clock, limits
 from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.events import FATIGUE_MICROS, Touches
 from touchline.attribution.experiments import Experiment
@@ -41,10 +41,12 @@ class History:
         first = np.full(len(touches.channels), self.end)
         np.minimum.at(first, touches.channel, touches.time)
         order = np.argsort(first, kind="stable")
+        channels = [touches.channels[code] for code in order if first[code] < self.end]
+        limits.FITTED_CHANNELS.check_names(channels)
         return replace(
             touches,
             channel=np.argsort(order).astype(touches.channel.dtype)[touches.channel],
-            channels=[touches.channels[code] for code in order if first[code] < self.end],
+            channels=channels,
         )
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from touchline import arrays, clock
+from touchline import arrays, clock, limits
 from touchline.arrays import Flags, Floats, Ints
 from touchline.attribution.channels import matches
 from touchline.attribution.events import Events, Touches
@@ -87,6 +87,7 @@ class JourneyRule:
             after = np.maximum(after, conversions.previous[rows])
         after = np.where(conversions.refund[rows], end, after)
         low, high = arrays.positions_after(touches.user, touches.time, user, after, end)
+        limits.REUSED_TOUCHES.check(int((high - low).sum()) - len(touches.user))
         return self._pruned(
             Journeys(touches, *arrays.spread(low, high), end, conversions.previous[rows])
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from touchline import arrays, clock, identity, sql
+from touchline import arrays, clock, identity, limits, sql
 from touchline.arrays import Ints
 from touchline.attribution import money
 from touchline.attribution.channels import ChannelNames
@@ -20,6 +20,11 @@ from touchline.settings import Settings
 from touchline.tables.results import DEFAULT_TYPE, NO_CAMPAIGN
 
 ALL_TIME = (0, 2**61)
+MOST_NAMES = {
+    "channel": limits.LOGGED_CHANNELS,
+    "campaign": limits.CAMPAIGNS,
+    "touch_type": limits.TOUCH_TYPES,
+}
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,7 @@ class Log:
             weight[conversions.user] = 1
         touches = self._touches(people.coded(touched))
         self.db.execute(f"DROP TABLE {wanted}")
+        _refuse_robots(touches, people)
         _refuse_orders_without_times(touches, conversions, self.settings.timezone)
         return Events(
             touches, conversions, people.count, people, listed, None, weight, sample.scale
@@ -182,7 +188,7 @@ class Log:
             FROM {coded}""",
         )
         user, time, value, tie = (rows[n].to_numpy() for n in ("user", "time", "amount", "tie"))
-        type_, types = encode(rows["type"])
+        type_, types = encode(rows["type"], limit=limits.CONVERSION_TYPES)
         order = arrays.sort_order(user, time, type_, value, tie)
         logged = rows.select(["user_id", "conversion_id"]).take(order)
         count = np.ones(len(order))
@@ -192,7 +198,7 @@ class Log:
 
     def _touches(self, coded: str) -> Touches:
         optional = [name for name in ("campaign", "touch_type") if name in self.touch_fields]
-        labels = {name: Labels() for name in ("channel", *optional)}
+        labels = {name: Labels(MOST_NAMES[name]) for name in ("channel", *optional)}
         users, times = bytearray(), bytearray()  # which grow in place
         query = self.db.sql(f"SELECT user, time, {', '.join(labels)} FROM {coded}")
         for batch in query.to_arrow_reader(arrays.CACHED_ROWS):
@@ -225,6 +231,13 @@ def among(persons: str, lots: range) -> str:
     if lots == LOTS:
         return persons
     return f"(FROM {persons} WHERE lot >= {lots.start} AND lot < {lots.stop})"
+
+
+def _refuse_robots(touches: Touches, people: People) -> None:
+    user, most = touches.user, limits.TOUCHES_A_USER.most
+    for robot in user[most:][user[most:] == user[:-most]][:1]:
+        [person] = sql.row(people.db, f"SELECT person FROM {people.codes} WHERE user = {robot}")
+        limits.TOUCHES_A_USER.check(most + 1, repr(str(person)))
 
 
 def _refuse_orders_without_times(touches: Touches, conversions: Conversions, zone: str) -> None:

@@ -5,8 +5,8 @@ from pathlib import PurePath
 
 from touchline import sql
 from touchline.ingest.decoding import TextFile
-from touchline.ingest.lines import numbered_lines
-from touchline.ingest.raw import Broken, Raw, by_position, plain
+from touchline.ingest.lines import broken_lines, numbered_lines
+from touchline.ingest.raw import Raw, by_position, plain
 from touchline.settings import Layout
 from touchline.tables.ads import AD_LOGS, AD_PROFILES, AD_TOKENS, TOKEN_FILES
 from touchline.tables.source import Source
@@ -38,8 +38,7 @@ def open_headless(db: sql.Connection, file: TextFile, name: str, source: Source)
     }
     if source.name not in forms:
         return None
-    with file.text() as text:
-        first = text.readline(10_000).strip("\ufeff\n")
+    first = "".join(file.head(1))
     titles = next((own for own in forms[source.name] if len(own) == first.count("\t") + 1), None)
     if not titles or not re.fullmatch(r"[\d|\t]+", first):
         return None
@@ -61,7 +60,7 @@ def open_headless(db: sql.Connection, file: TextFile, name: str, source: Source)
         f"SELECT _line, text FROM {lines} SEMI JOIN (FROM {typed} WHERE NOT ({fits})) USING (_line)"
     )
     reason = f"is not {len(titles)} fields of digits, as the first line is"
-    broken = [Broken(line, reason, text) for line, text in db.sql(misfits).fetchall()]
+    broken = broken_lines(db, misfits, reason)
     db.execute(f"DROP TABLE {lines}")
     rows = sql.view(db, f"SELECT * EXCLUDE (_fits) FROM {typed} WHERE {fits if broken else 'true'}")
     return Raw(rows, header, broken, "\t", typed=True)

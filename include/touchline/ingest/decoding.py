@@ -8,12 +8,14 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
 import pyarrow as pa
 
+from touchline import limits
 from touchline.errors import InputError
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
@@ -48,24 +50,37 @@ class TextFile:
         self.empty = not sample
         self._encoding = encoding or _detect(sample)
 
-    def text(self) -> TextIO:
+    def head(self, lines: int) -> list[str]:
+        """The first lines, with no mark or line end."""
+        with self._text() as text:
+            found = list(islice(iter(lambda: text.readline(limits.LINE.most + 2), ""), lines))
+        limits.LINE.check(max((len(line.rstrip("\n")) for line in found), default=0))
+        return [line.strip("\ufeff\n") for line in found]
+
+    def _text(self) -> TextIO:
         return io.TextIOWrapper(self._bytes(), self._encoding, errors="replace")
 
     @contextmanager
     def utf8(self) -> Iterator[io.RawIOBase]:
-        with self.text() as text:
+        with self._text() as text:
             yield _Utf8(text)
 
 
 class _Utf8(io.RawIOBase):
     def __init__(self, text: TextIO) -> None:
-        self._text = text
+        self._text, self._unended = text, 0  # how long the last line is so far
 
     def readable(self) -> bool:
         return True
 
     def read(self, size: int = -1) -> bytes:
-        return self._text.read(size // 4).encode()  # a character takes up to 4 bytes
+        chunk = self._text.read(size // 4)  # a character takes up to 4 bytes
+        start, most = -self._unended, limits.LINE.most
+        while (end := chunk.rfind("\n", max(start, 0), start + most + 1)) >= 0:
+            start = end + 1
+        self._unended = len(chunk) - start
+        limits.LINE.check(self._unended)
+        return chunk.encode()
 
 
 def _detect(sample: bytes) -> str:

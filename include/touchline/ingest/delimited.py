@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from functools import reduce
-from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
-from touchline import sql
+from touchline import limits, sql
 from touchline.ingest.decoding import TextFile
 from touchline.ingest.narrowing import Pieces
 from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
@@ -29,8 +28,7 @@ BLOCK_BYTES = 1 << 24
 def read_delimited(
     db: sql.Connection, file: TextFile, wanted: Wanted, layout: Layout
 ) -> Raw | None:
-    with file.text() as text:
-        head = [line.strip("\ufeff\n") for line in islice(text, HEADER_WITHIN_LINES)]
+    head = file.head(HEADER_WITHIN_LINES)
     if not any(map(str.strip, head)):
         return None
     above = find_header([re.split(f"[{DELIMITERS}]", line) for line in head], wanted)
@@ -155,6 +153,8 @@ def _pieces(
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
         for batch in reader:
+            if misfits:
+                limits.BAD_ROWS.check(len(misfits), f"{misfits[-1].text[:120]!r}")
             if held > size:
                 yield (made := piece())
                 batches, held, done = [], 0, done + sum(map(len, made))

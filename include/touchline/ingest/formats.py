@@ -17,8 +17,8 @@ from touchline.errors import InputError, unknown
 from touchline.ingest import click_logs
 from touchline.ingest.decoding import DECOMPRESSORS, TextFile
 from touchline.ingest.delimited import HEADER_WITHIN_LINES, read_delimited
-from touchline.ingest.lines import numbered_lines
-from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
+from touchline.ingest.lines import broken_lines, numbered_lines
+from touchline.ingest.raw import Raw, Wanted, by_position, find_header, plain
 from touchline.settings import Layout
 from touchline.tables.source import Source
 
@@ -130,10 +130,8 @@ def _cell_text(cell: object) -> str:
 def _json_lines(db: sql.Connection, file: TextFile) -> Raw | None:
     numbered = numbered_lines(db, file)
     whole = "(json_valid(text) AND ltrim(text) LIKE '{%')"
-    broken = [
-        Broken(line, "is not one JSON object on one line", text)
-        for text, line in db.sql(f"FROM {numbered} WHERE NOT {whole}").fetchall()
-    ]
+    misfits = f"SELECT _line, text FROM {numbered} WHERE NOT {whole}"
+    broken = broken_lines(db, misfits, "is not one JSON object on one line")
     [structure] = sql.row(
         db, f"SELECT json_group_structure(text::JSON) FROM {numbered} WHERE {whole}"
     )

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from touchline import sql
+from touchline import limits, sql
 from touchline.ingest.decoding import TextFile
 from touchline.ingest.delimited import BLOCK_BYTES
+from touchline.ingest.raw import Broken
 
 
 def numbered_lines(db: sql.Connection, file: TextFile) -> str:
@@ -17,6 +18,13 @@ def numbered_lines(db: sql.Connection, file: TextFile) -> str:
     for batch in _batches(file):
         db.from_arrow(batch).insert_into(table)
     return table
+
+
+def broken_lines(db: sql.Connection, query: str, reason: str) -> list[Broken]:
+    """From a query of `_line` and `text`."""
+    found = db.execute(f"{query} LIMIT {limits.BAD_ROWS.most + 1}").fetchall()
+    limits.BAD_ROWS.check(len(found), f"line {found[0][0]}, which {reason}" if found else "")
+    return [Broken(line, reason, text) for line, text in found]
 
 
 def _batches(file: TextFile) -> Iterator[pa.Table]:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from touchline import limits
 from touchline.errors import InputError
 from touchline.tables.schema import Kind
 
@@ -57,4 +58,5 @@ def find_header(rows: list[list[str]], wanted: Wanted) -> int:
 
 def by_position(titles: list[str]) -> dict[str, str]:
     """Titles may be blank or repeated, so columns are named by position."""
+    limits.COLUMNS.check(len(titles))
     return {f"c{n}": title.strip() for n, title in enumerate(titles)}

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from touchline import sql
+from touchline import limits, sql
 from touchline.errors import InputError
 from touchline.ingest import click_logs, formats, mapping
 from touchline.ingest.raw import Broken, Raw
@@ -96,7 +96,8 @@ def _screen(db: sql.Connection, raw: Raw, mapped: str, source: Source, layout: L
     kept = "* EXCLUDE (channel, campaign, touch_type, _faulty)" if touchpoints else "_line, _fault"
     rare = sql.table(db, f"SELECT {kept} FROM {parsed} WHERE _faulty OR {converts}")
     total = sql.count(db, parsed)
-    [faulty] = sql.row(db, f"SELECT count(_fault) FROM {rare}")
+    faulty, fault = sql.row(db, f"SELECT count(_fault), min(_fault) FROM {rare}")
+    limits.BAD_ROWS.check(faulty, f"one where {fault}")
     usable = "WHERE _fault IS NULL" if faulty else ""
     return Reading(
         parsed=parsed,

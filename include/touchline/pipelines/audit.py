@@ -29,7 +29,7 @@ CHECKED_TABLES = [*SOURCES, *(table.name for table in CHECKED_RESULTS)]
 BLOCKING = ["arrival", "stopped_files", "missing_data", "credit_sums_to_one", "totals_match"]
 BLOCKING += ["counts_never_fall", "rates_in_range", "tags_sum_to_whole", "bounds_in_order"]
 BLOCKING += ["clicks_within_impressions", "position_within_depth", "click_rate", "calibration"]
-BLOCKING += ["within_bounds", "within_total", "within_max_change"]
+BLOCKING += ["ids_meet", "within_bounds", "within_total", "within_max_change"]
 REPORT = "This is a fault in Touchline: please report it."
 ROWS_SHOWN, ROWS_KEPT = 5, 100
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from touchline import arrays, clock, sql
+from touchline import arrays, clock, limits, sql
 from touchline.arrays import Ints
 from touchline.engine import Engine
 from touchline.errors import InputError
@@ -155,6 +155,8 @@ class Panel:
 
     @cached_property
     def _tags(self) -> Tags:
+        names = sql.columns(self._logs.db, self._logs.tags()).keys() - {"person", "user_id", "date"}
+        limits.TAGS.check_names(sorted(names))
         # Of one person's rows for a day, the logged-in id's stands.
         query = f"""
             SELECT * EXCLUDE (person, user_id, date), {KEY} AS _key,
@@ -191,7 +193,9 @@ class Panel:
     ) -> dict[str, Roster | InputError]:
         db, shown = self._logs.db, {f: own[0]["campaign"] for f, own in self._declared.items()}
         campaign_of, names = encode(
-            kinds["campaign"], lambda name: shown.setdefault(fold(name), name)
+            kinds["campaign"],
+            lambda name: shown.setdefault(fold(name), name),
+            limits.RUNNING_CAMPAIGNS,
         )
         order = campaign_of.argsort(kind="stable")
         kinds = kinds.take(order).append_column("kind", [np.arange(len(order), dtype=np.int32)])

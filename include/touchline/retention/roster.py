@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from touchline import arrays
+from touchline import arrays, limits
 from touchline.arrays import Ints
 from touchline.errors import InputError
 from touchline.labels import fold
@@ -16,7 +16,6 @@ from touchline.retention.campaigns import Campaign
 from touchline.retention.fingerprints import NOBODY, key_order
 from touchline.retention.state import EXPOSURE
 
-MOST_BUCKETS, MOST_EVENTS = 50, 100
 NOTHING = np.arange(0)
 
 
@@ -90,13 +89,13 @@ class Happenings:
 
     def roster(self, code: int, campaign: Campaign, kinds: list[Kind]) -> Roster:
         """`kinds` are the campaign's own, with consecutive numbers."""
-        events = _few(sorted({kind.event for kind in kinds}), MOST_EVENTS, "kinds of event")
+        limits.EVENTS.check_names(events := sorted({kind.event for kind in kinds}))
         if "exposed" in events:
             raise InputError("it has an event called 'exposed', which would hide exposed_users.")
         shown: dict[str, str] = {}
         for text in sorted(kind.bucket for kind in kinds if kind.event == EXPOSURE):
             shown.setdefault(fold(text), campaign.spelled(text))
-        buckets = _few(sorted(shown.values()), MOST_BUCKETS, "buckets")
+        limits.BUCKETS.check_names(buckets := sorted(shown.values()))
         event_of = np.array([events.index(kind.event) for kind in kinds], np.int16)
         bucket_of = np.array(
             [buckets.index(shown[fold(k.bucket)]) if k.event == EXPOSURE else -1 for k in kinds],
@@ -122,15 +121,6 @@ class Happenings:
         return Roster(
             campaign, buckets, events, user, bucket, entry, actor, event[own], counted_from
         )
-
-
-def _few(names: list[str], most: int, what: str) -> list[str]:
-    if len(names) > most:
-        raise InputError(
-            f"it has {len(names):,} {what}, over the limit of {most}, such as "
-            f"{', '.join(map(repr, names[:3]))}. Is an id in that column?"
-        )
-    return names
 
 
 def _sorted(user: Ints, code: Ints, slot: Ints) -> tuple[Ints, Ints, Ints]:

@@ -10,6 +10,7 @@ from touchline.pipelines.progress import Track, untracked
 from touchline.quality.checks import Check, within
 from touchline.quality.profile import profile
 from touchline.tables import results
+from touchline.tables.sources import UNATTRIBUTED
 from touchline.workspace import Workspace
 
 TOLERANCE = 1e-9
@@ -23,6 +24,7 @@ def check_outputs(workspace: Workspace, plan: Plan, track: Track = untracked) ->
         for table in track(results.RESULTS, "Checking results"):
             audit.judge_table(db, table, staged[table.name], table.key, REPORT)
         _check_sums(audit, db, staged[results.CONVERSION_CREDIT.name])
+        _check_ids_meet(audit, db, staged[results.CHANNEL_CREDIT.name])
         if audit.days:
             span = clock.days_span(audit.days, plan.settings.timezone)
             log = Origin(audit.lake, plan.snapshot, plan.settings, span).open(db)
@@ -38,6 +40,19 @@ def _check_sums(audit: Audit, db: sql.Connection, credit: str) -> None:
         profile(db, sums, (), audit.run.settings.checks.sample_rows),
         Check("credit_sums_to_one", *one, "a conversion's credit does not sum to 1", REPORT),
     )
+
+
+def _check_ids_meet(audit: Audit, db: sql.Connection, credit: str) -> None:
+    days = sql.frame(
+        db,
+        f"""SELECT DISTINCT date, round(sum(conversions)) AS conversions,
+            coalesce(round(sum(conversions) FILTER (channel <> '{UNATTRIBUTED}')), 0) AS touched
+        FROM {credit} GROUP BY date, model
+        HAVING round(sum(conversions)) >= {audit.run.settings.checks.usual_rows}""",
+    )
+    why = "no conversion follows a touch"
+    advice = "See whether user ids are written alike in each source, or need `identities`."
+    audit.judge(days, Check("ids_meet", *within("touched", 1, None), why, advice))
 
 
 def _check_totals(audit: Audit, plan: Plan, log: Log, staged: dict[str, str]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from touchline import clock, sql, storage
+from touchline import clock, limits, sql, storage
 from touchline.errors import InputError
 from touchline.ingest import reader
 from touchline.ingest.inbox import InboxFile
@@ -98,10 +98,11 @@ class Delivery:
         with sql.scratch(db) as own:
             try:
                 reading = reader.read(own, path, source, self.feed)
+                reading = replace(reading, bad=known.forgotten.redacted(reading.bad))
+                record = self._described(own, record, reading)
             except InputError as error:
                 return replace(record, message=str(error)), reader.BAD_ROWS.empty_table()
-            reading = replace(reading, bad=known.forgotten.redacted(reading.bad))
-            if (record := self._described(own, record, reading)).status == "ingested":
+            if record.status == "ingested":
                 source = source.widened(reading.fields)
                 keep(own, source, _delivered(own, source, reading, record, known.forgotten))
         return record, reading.bad
@@ -154,4 +155,6 @@ def _delivered(
 
 def _channels(db: sql.Connection, rows: str) -> list[str]:
     query = f"SELECT channel FROM {rows} GROUP BY 1 ORDER BY count(*) DESC, 1"
-    return [channel for (channel,) in db.execute(query).fetchall() if channel]
+    found = db.execute(f"{query} LIMIT {limits.LOGGED_CHANNELS.most + 2}").fetchall()
+    limits.LOGGED_CHANNELS.check_names(channels := [channel for (channel,) in found if channel])
+    return channels
