@@ -12,6 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from touchline import clock
+from touchline.errors import RunError
 from touchline.storage import Place, replacing
 
 if TYPE_CHECKING:
@@ -34,7 +35,13 @@ def connect(memory: str | None = None) -> Iterator[Connection]:
         }
         config |= {"memory_limit": memory} if memory else {}
         with duckdb.connect(config=config) as db:
-            yield db.execute(_SESSION)
+            try:
+                yield db.execute(_SESSION)
+            except duckdb.IOException as error:
+                raise OSError(str(error).splitlines()[0]) from error
+            except duckdb.OutOfMemoryException as error:
+                advice = "In a workspace, raise memory_gb; or see that TMPDIR has room."
+                raise RunError(f"{str(error).splitlines()[0]}\n{advice}") from error
 
 
 @contextmanager

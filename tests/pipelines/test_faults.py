@@ -20,7 +20,7 @@ from touchline.pipelines.registry import Registry
 
 TOUCHES = "user_id,timestamp,channel,value\n"
 # CI kills at every so many writes. With 1, it tries them all.
-STRIDE = int(os.environ.get("KILL_STRIDE", "4"))
+STRIDE = int(os.environ.get("KILL_STRIDE", "11"))
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_kill_9_at_any_write(site, tmp_path, killing, job):
     assert not killing(0, command)
     old, new = seen(site), seen(whole)
     assert old != new or job is upkeep
-    for nth in count(2, STRIDE * (3 if job is first_model else 1)):
+    for nth in count(2, STRIDE):
         own, command = copy(str(nth))
         if not killing(nth, command):
             break

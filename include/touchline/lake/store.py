@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
-from deltalake.exceptions import TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from touchline import clock, sql, storage
 from touchline.errors import InputError, RunError
@@ -45,6 +45,15 @@ class Lake:
         It is re-entrant: hold it around several writes that belong together.
         """
         return storage.lock(self.root / "_write.lock") if self._locks else nullcontext()
+
+    @contextmanager
+    def changing(self, table: Table) -> Iterator[None]:
+        """Holds `writing`. Delta reports a full disk or a lost connection as its own error."""
+        with self.writing:
+            try:
+                yield
+            except DeltaError as error:
+                raise OSError(f"Cannot write {self.root / table.name}: {error}") from error
 
     def for_workers(self) -> Self:
         """For an engine's workers, who write while their caller holds `writing`."""
@@ -139,7 +148,7 @@ class Lake:
         self.replace(table, rows, f"{table.partition} IN ({', '.join(map(sql.text, days))})")
 
     def delete(self, table: Table, where: str) -> None:
-        with self.writing:
+        with self.changing(table):
             if delta := self.delta(table):
                 delta.delete(where)
 
@@ -156,7 +165,7 @@ class Lake:
         batches = rows.to_batches() if isinstance(rows, pa.Table) else rows
         schema = table.schema_for(rows.schema)
         conformed = (batch.select(schema.names).cast(schema) for batch in batches)
-        with self.writing:
+        with self.changing(table):
             if self._locks and not Marker.exists(self.root):
                 Marker().save(self.root)
             write_deltalake(

@@ -14,7 +14,7 @@ LOG_RETENTION, FILE_RETENTION = "delta.logRetentionDuration", "delta.deletedFile
 
 def tidy(lake: Lake, table: Table, undo_days: int) -> tuple[int, int]:
     """Merge small files, and delete what no recent version needs. Returns how many of each."""
-    with lake.writing:
+    with lake.changing(table):
         if not (delta := lake.delta(table)):
             return 0, 0
         _keep_history(delta, f"interval {undo_days} days")
@@ -27,7 +27,7 @@ def tidy(lake: Lake, table: Table, undo_days: int) -> tuple[int, int]:
 
 def erase_history(lake: Lake, table: Table) -> None:
     """Leave only the present version. The log goes too, for its statistics quote values."""
-    with lake.writing:
+    with lake.changing(table):
         if not (delta := lake.delta(table)):
             return
         _vacuum(delta, 0)

@@ -55,11 +55,19 @@ class Gate:
 
     def failures(self, frame: pd.DataFrame, checks: Sequence[Check]) -> list[Failure]:
         frame = frame.reset_index(drop=True)
+        # Asking which rows fail takes several times as long as asking whether any does.
+        suspects = [check for check, _ in self._failed(frame, checks, "BOOLEAN_ONLY")]
+        failed = self._failed(frame, suspects, "COMPLETE") if suspects else []
+        return [_failure(check, result, frame) for check, result in failed]
+
+    def _failed(
+        self, frame: pd.DataFrame, checks: Sequence[Check], detail: str
+    ) -> list[tuple[Check, Any]]:
         suite = gx.ExpectationSuite("checks", [_expectation(*pair) for pair in enumerate(checks)])
         batch = self._batches.get_batch({"dataframe": frame})
         return [
-            _failure(checks[result.expectation_config.meta["position"]], result, frame)
-            for result in batch.validate(suite, result_format="COMPLETE").results
+            (checks[result.expectation_config.meta["position"]], result)
+            for result in batch.validate(suite, result_format=detail).results
             if not result.success
         ]
 
