@@ -216,11 +216,12 @@ def test_a_log_gives_the_chain_of_its_journeys():
 
 @pytest.mark.parametrize("delimiter", ",;")
 def test_a_path_table_from_a_file(tmp_path, cli, delimiter):
-    text = "path,total_conversions,total_conversion_value\na>b > a,2,30.5\nb,1,4\n"
+    text = "path,total_conversions,total_conversion_value\na>b\xa0> a,2,30.5\nb,1,4\nTotal,3,34.5\n"
     (path := tmp_path / "paths.csv").write_text(text.replace(",", delimiter))
     result = pd.DataFrame(cli.rows("attribute", path))
     assert {*result["model"]} == {"last_touch", "markov"}
     assert credit(result.query("model == 'last_touch'"), "value") == {"a": 30.5, "b": 4}
+    assert {*result["channel"]} == {"a", "b"}
     for model in ("time_decay", "funnel", "incremental"):
         assert f"{model} needs the time" in cli("attribute", path, "--model", model, status=2).err
 

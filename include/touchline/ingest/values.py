@@ -110,7 +110,7 @@ class Parser:
         labels = ", ".join(_cell(f) for f in named if types[f"_{f.name}"] == "VARCHAR")
         is_total = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
         found = f"coalesce(list_bool_or([{is_total} FOR name IN [{labels}]]), false)"
-        if labels and source in (SPEND, RETURNS):
+        if labels and source in (SPEND, RETURNS, PATHS):
             return found
         # Any text may be a feature or a tag, so there it takes the last line. Every ad is scored.
         if labels and source.further and source.needed:
