@@ -8,7 +8,7 @@ x-airflow: &airflow
   user: "${AIRFLOW_UID:?run make up}:0"
   restart: unless-stopped
   volumes:
-    - ${TOUCHLINE_WORKSPACE:-./workspace}:/workspace
+    - { type: bind, source: "${TOUCHLINE_WORKSPACE:-workspace}", target: /workspace }
     - logs:/opt/airflow/logs
   environment: &environment
     TOUCHLINE_WORKSPACE: /workspace

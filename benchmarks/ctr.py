@@ -142,9 +142,11 @@ def ten_million(folder):
 
 
 def forty_million(folder):
-    """For the memory. Each copy of the log has users and queries of its own, as many as it takes
-    to fill every count table to its limit."""
-    _, test, _ = alone(written, folder, 2 * 10**6)
+    """For the memory alone, since copies of a log give away each other's clicks.
+
+    Each has users and queries of its own, enough to fill their count tables to the limit.
+    """
+    alone(written, folder, 2 * 10**6)
     # Each file's columns that hold a user or a query.
     for name, ids in {
         "training": (7, 11),
@@ -162,8 +164,8 @@ def forty_million(folder):
         query = f"SELECT {', '.join(columns)} FROM rows, range(20)"
         duckdb.sql(query).write_csv(str(copies), sep="\t", header=False)
         copies.replace(path)
-    chances, seconds, note = alone(ours, folder / "training.txt", folder / "test.txt", False)
-    show("40,000,000 copied rows", "Touchline", test, chances, seconds, note)
+    _, seconds, note = alone(ours, folder / "training.txt", folder / "test.txt", False)
+    print(f"| 40,000,000 copied rows | Touchline | | | {seconds:.0f} | {note} |")
 
 
 if __name__ == "__main__":

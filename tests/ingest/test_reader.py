@@ -292,3 +292,29 @@ def test_where_means_what_it_says_on_blank_cells(read, where, kept):
 def test_revenue_under_another_name_is_not_taken_for_zero(read):
     with pytest.raises(InputError, match="'Revenue' looks like one"):
         read("user_id,timestamp,Revenue\nu,2026-03-14,5\n", source="conversions")
+
+
+def test_a_file_that_is_read_in_pieces_gives_the_same_rows_and_lines(tmp_path, monkeypatch):
+    rows = [f"{n},2026-03-14 09:{n % 60:02}:00,c{n % 3},{n % 7}" for n in range(3000)]
+    for n in range(5, 3000, 97):
+        odd = [
+            "x,y",
+            f'{n},2026-03-14,"two\nlines",1',
+            f"{n},never,c,1",
+            "",
+            f"{n},2026-03-14,c,1,,",
+        ]
+        rows[n] = odd[n % 5]
+    rows[2500] = "007,14 Mar 2026 09:00,c,$5"  # so that no column can stay narrowed
+    (path := tmp_path / "log.csv").write_text("\n".join(["user_id,timestamp,channel,value", *rows]))
+
+    def read_whole():
+        with sql.connect() as db:
+            reading = reader.read(db, path, SOURCES["touchpoints"], Layout())
+            return sql.arrow(db, f"FROM {reading.rows} ORDER BY _line"), reading.bad
+
+    whole = read_whole()
+    monkeypatch.setattr("touchline.ingest.delimited.BLOCK_BYTES", 4096)
+    monkeypatch.setattr("touchline.ingest.narrowing.PIECE_SHARE", 0)
+    assert read_whole() == whole
+    assert (len(whole[0]), len(whole[1])) == (2975, 19)

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 from datetime import timedelta
 
 import numpy as np
@@ -10,9 +11,9 @@ import pytest
 
 from tests.ctr.logs import company_log
 from tests.support import Site, march
-from touchline import InputError, clock, storage
+from touchline import InputError, RunError, clock, storage
 from touchline.lake import Lake
-from touchline.pipelines import maintenance, weekly
+from touchline.pipelines import daily, maintenance, weekly
 from touchline.pipelines.ctr.version import Version
 from touchline.pipelines.intake import run as intake_run
 from touchline.pipelines.registry import Registry
@@ -75,17 +76,17 @@ def test_a_forgotten_person_is_in_no_file_and_stays_out(anywhere, cli):
 def test_a_click_model_forgets_a_users_counts_and_profile(site, cli):
     log = company_log(1500).assign(user_id=np.arange(1500) % 50 + 7_770_000)
     site.drop("ad_logs/log.csv", log)
-    site.drop("ad_logs/userid_profile.txt", "7770001\t1\t2\n7770002\t2\t3\n")
+    site.drop("ad_logs/userid_profile.txt", "7770007\t1\t2\n7770002\t2\t3\n")
     weekly.run(site.workspace, march(1), ["ctr"])
 
     def known():
         tallies = Version(Registry.at(site.root, "ctr").path()).model.encoder.tallies
-        return [any(user in tally.keys for tally in tallies) for user in (7770001, 7770002)]
+        return [any(user in tally.keys for tally in tallies) for user in (7770007, 7770002)]
 
     assert known() == [True, True]
-    cli("forget", "7770001", "--workspace", site.root)
+    cli("forget", "7770007", "--workspace", site.root)
     assert known() == [False, True]
-    assert files_that_hold(site, "7770001") == []
+    assert files_that_hold(site, "7770007") == []
 
 
 def test_maintenance_merges_files_and_changes_no_row(anywhere, monkeypatch):
@@ -188,3 +189,56 @@ def test_a_day_opens_no_file_from_before_its_window(site):
     site.drop("touchpoints/3.csv", f"{TOUCHES}w,2026-03-01 09:00,b,5\n")
     site.run(march(1))
     assert site.credit() == {"a": 1, "b": 1}
+
+
+def test_forgetting_spares_others_who_share_an_order_number_or_a_digit(site, cli):
+    site.drop("touchpoints/1.csv", f"{TOUCHES}2,2026-03-01 09:00,a,\n8,2026-03-01 09:00,b,\n")
+    orders = "2,2026-03-01 10:00,1001,Signup\n8,2026-03-01 10:00,1001,purchase\n"
+    site.drop("conversions/1.csv", f"user_id,timestamp,conversion_id,conversion_type\n{orders}")
+    site.run(march(1))
+    bad = f"{TOUCHES}8,2026-03-01 09:00,b,\n8,never,b,2\n"
+    site.drop("touchpoints/bad.csv", bad)
+    site.drop("touchpoints/bad.tsv", f"{TOUCHES}jo48213,never,a,\n".replace(",", "\t"))
+    site.ingest()
+    cli("forget", "2", "jo48213", "--workspace", site.root)
+    assert site.rows("SELECT conversion_type, channel FROM conversion_credit") == [
+        ("purchase", "b")
+    ]
+    assert files_that_hold(site, "jo48213") == []
+    assert re.match(
+        r"1 of 2 rows.*\n.*never.* is not a time.*'8,never,b,", site.status("stopped")[0]["detail"]
+    )
+
+
+def test_a_run_that_was_planned_before_forget_says_to_start_afresh(site, cli):
+    site.drop("touchpoints/1.csv", f"{TOUCHES}u,2026-03-01 09:00,a,5\n")
+    plan = daily.make_plan(site.workspace, [march(1)], unfinished=site.ingest())
+    cli("forget", "u", "--workspace", site.root)
+    with pytest.raises(RunError, match="start the run afresh"):
+        daily.STEPS["attribute"](site.workspace, plan)
+
+
+def test_keep_days_spares_a_test_that_counts_and_blocks_nothing_that_it_left_whole(site):
+    def ago(days):
+        return clock.now().date() - timedelta(days)
+
+    rows = "".join(f"u{n},{ago(n)} 09:00,a,5\n" for n in (160, 20, 1))
+    site.drop("touchpoints/1.csv", TOUCHES + rows, "2099-01-01T00:00Z")
+    site.drop("touchpoints/old.csv", f"{TOUCHES}secret,never,a,\n", f"{ago(400)}T00:00Z")
+    test = f"a,{ago(165)},{ago(150)},1,1\n"
+    site.drop(
+        "lift_tests/1.csv", f"channel,start,end,incremental_conversions,standard_error\n{test}"
+    )
+    site.configure("[maintenance]\nkeep_days = 137", top="max_bad_share = 1")
+    site.ingest()
+    maintenance.run(site.workspace)
+    assert site.rows("SELECT count(*) FROM touchpoints") == [(3,)]
+    assert "secret" not in str([site.rows(f"FROM {name}") for name in ("files", "quarantine")])
+    site.run(ago(20))
+
+    site.configure("test_days = 30\n[maintenance]\nkeep_days = 137", top="max_bad_share = 1")
+    maintenance.run(site.workspace)
+    assert site.rows("SELECT count(*) FROM touchpoints") == [(2,)]
+    site.configure(top="max_bad_share = 1")
+    with pytest.raises(InputError, match="Shorten test_days"):
+        site.run(ago(1), models=["incremental"])

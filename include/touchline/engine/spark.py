@@ -58,7 +58,9 @@ class Spark(Engine):
             staging.discard()
 
     def _context(self) -> Any:
+        from py4j.protocol import Py4JError
         from pyspark import SparkConf, SparkContext
+        from pyspark.errors import PySparkException
 
         settings = self._workspace.settings
         room = int(psutil.virtual_memory().total / 2**30 / settings.memory_gb) - 1
@@ -77,7 +79,12 @@ class Spark(Engine):
         conf |= settings.spark.conf
         python = conf.get("spark.pyspark.python") or os.environ.get("PYSPARK_PYTHON")
         os.environ["PYSPARK_PYTHON"] = str(python or sys.executable)
-        return SparkContext.getOrCreate(SparkConf().setAll(list(conf.items())))
+        try:
+            return SparkContext.getOrCreate(SparkConf().setAll(list(conf.items())))
+        except (PySparkException, Py4JError) as error:
+            cause = " ".join(str(error).splitlines()[:2])
+            advice = "Is Java 17 or later installed, and is [spark] right?"
+            raise OSError(f"Spark did not start on {master}. {advice} {cause}") from None
 
 
 def _on_executor(work: Any, shard: object) -> tuple[object, list[logging.LogRecord]]:

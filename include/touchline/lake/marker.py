@@ -24,6 +24,8 @@ class Marker(BaseModel):
             stated = json.loads((root / FILE).read_bytes())
         except FileNotFoundError:
             return cls()
+        except ValueError:
+            raise InputError(f"{root / FILE} is damaged. Restore it from a backup.") from None
         if stated["format"] > FORMAT:
             raise InputError(
                 f"The lake {root} has format {stated['format']}, and this Touchline knows "

@@ -85,12 +85,19 @@ class Lake:
 
     def open(self, table: Table, version: int | None = None) -> Stored:
         """The table as it is now, or as it was at `version`."""
-        if delta := self.delta(table, version):
+        try:
+            delta = self.delta(table, version)
+        except OSError:
+            if version is None or self.version(table) == version:
+                raise
+            delta = None
+        if delta:
             return Stored(table, pa.schema(delta.schema().to_arrow()), self._files(delta))
         if version is not None:
             raise RunError(
-                f"The run was planned on a table {table.name} that {self.root} does not have. "
-                "Every worker must see the same lake: put it on S3, or on a shared volume."
+                f"The run was planned on a version of {table.name} that {self.root} does not have. "
+                "After `forget` or a long pause, start the run afresh. Else see that every worker "
+                "has the same lake, on S3 or on a shared volume."
             )
         return Stored(table, table.schema, [])
 
@@ -160,6 +167,8 @@ class Lake:
             return DeltaTable(str(path), version, self._options())
         except TableNotFoundError:
             return None
+        except DeltaError as error:
+            raise OSError(f"Cannot read {path}: {error}") from error
 
     def _write(self, table: Table, rows: Rows, **how: Any) -> None:
         batches = rows.to_batches() if isinstance(rows, pa.Table) else rows

@@ -4,31 +4,30 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from operator import ne
 
 import numpy as np
 import pyarrow as pa
 
 from touchline import identity, sql, storage
+from touchline.attribution.log import as_conversions
 from touchline.ctr.log import key
-from touchline.errors import InputError
+from touchline.errors import InputError, RunError
 from touchline.lake import Cache, Lake, Staging, Stored, upkeep
 from touchline.pipelines.ctr.version import Version
 from touchline.pipelines.hourly.training import drop_trials
-from touchline.pipelines.intake.forgotten import ID_COLUMNS, REDACTED, Forgotten, digest
+from touchline.pipelines.intake.forgotten import ID_COLUMNS, QUOTING, Forgotten, digest
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.registry import Registry
 from touchline.tables import RECORDS, SOURCES
 from touchline.tables.records import FORGOTTEN
-from touchline.tables.results import CONVERSION_CREDIT
+from touchline.tables.results import CONVERSION_CREDIT, DEFAULT_TYPE
 from touchline.tables.schema import Table
 from touchline.tables.sources import CONVERSIONS, CONVERTS, IDENTITIES, TOUCHPOINTS
 from touchline.tables.weekly import LIFT_BIDS
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-# The columns of the record tables that may quote a row.
-QUOTING = {"message", "failing_rows", "content", "reason"}
 
 
 def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked) -> pa.Table:
@@ -52,7 +51,9 @@ def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked)
         drop_trials(lake, unused_for=timedelta(days=-1))
         for folder in (Cache(lake).folder, Staging(lake, "").folder.parent):
             storage.remove(folder)
-    log.info("Forgot %d ids, and later ingests leave them out. The inbox is untouched.", len(ids))
+            if left := storage.files_under(folder):
+                raise RunError(f"Cannot delete {folder / min(left)}. See why, and run this again.")
+    log.info("Forgot %s. Later ingests leave them out; the inbox is untouched.", ", ".join(ids))
     found = {name: count for name, count in counts.items() if count}
     if not found:
         log.warning("The lake had no row of theirs. Is the id written as in the logs?")
@@ -101,28 +102,29 @@ class Eraser:
         return sum(counts.values())
 
     def redact(self, table: Table) -> int:
-        rows, count = self.lake.read(table) if QUOTING & {*table.names} else [], 0
-        for row in rows:
-            if quoting := [name for name in QUOTING if self.forgotten.are_in(row.get(name))]:
-                row |= {name: "[]" if name == "failing_rows" else REDACTED for name in quoting}
-                count += 1
-        if count:
-            self.lake.replace(table, pa.Table.from_pylist(rows, table.schema), where=None)
+        rows = self.lake.read(table) if {*QUOTING} & {*table.names} else []
+        redacted = list(map(self.forgotten.redacted, rows))
+        if count := sum(map(ne, rows, redacted)):
+            self.lake.replace(table, pa.Table.from_pylist(redacted, table.schema), where=None)
         return count
 
     def _theirs(self, stored: Stored) -> str:
         if stored.table is not CONVERSION_CREDIT:
             names = (name for name in ID_COLUMNS if name in stored.schema.names)
             return " OR ".join(["false", *(f"{name} IN (FROM {self.ids})" for name in names)])
-        orders, touches = (self.lake.view(self.db, s.table) for s in (CONVERSIONS, TOUCHPOINTS))
-        own = f"user_id IN (FROM {self.ids})"
+        if (orders := self.lake.open(CONVERSIONS.table)).files:
+            bought = orders.view(self.db)
+        else:
+            touches = self.lake.view(self.db, TOUCHPOINTS.table)
+            bought = as_conversions(f"(FROM {touches} WHERE {CONVERTS})")
+        # Each type of conversion may number its own.
         logged = sql.table(
             self.db,
-            f"""SELECT conversion_id FROM {orders} WHERE {own}
-            UNION SELECT event_id FROM {touches} WHERE {own} AND {CONVERTS}""",
+            f"""SELECT [conversion_id, coalesce(lower(conversion_type), '{DEFAULT_TYPE}')]
+            FROM {bought} WHERE user_id IN (FROM {self.ids}) AND conversion_id IS NOT NULL""",
         )
         made_up = "regexp_replace(conversion_id, '@[^@]*$', '')"  # from USER@TIME
-        return f"""(conversion_id IN (FROM {logged})
+        return f"""([conversion_id, conversion_type] IN (FROM {logged})
             OR contains(conversion_id, '@') AND {made_up} IN (FROM {self.ids}))"""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,7 +13,9 @@ from touchline.attribution.experiments import first_start
 from touchline.attribution.log import Log, as_conversions, refuse_zeros_for_all
 from touchline.attribution.people import EVERYONE, LOTS, Sample
 from touchline.engine import Engine
+from touchline.errors import InputError
 from touchline.lake import Lake, Stored
+from touchline.lake.marker import Marker
 from touchline.pipelines.snapshot import Snapshot
 from touchline.settings import Settings
 from touchline.storage import Place
@@ -79,6 +81,10 @@ class LakeLog(Log):
         """How long before a window its journeys and fits look."""
         return self.settings.attribution.reach_micros + FATIGUE_MICROS
 
+    def first_day_read(self, start: int) -> date:
+        """In UTC, for a window from `start`."""
+        return _instants(start - self.margin, start)[0].date()
+
     def touches(self, start: int, end: int) -> int:
         """How many bear on the window."""
         span = _instants(start - self.margin, end)
@@ -107,6 +113,12 @@ class LakeLog(Log):
         """Where that saves work: the log with only the people whom the conversions of
         [start, end) need, and those whom a fit from `fit_start` and its tests do."""
         since = start if fit_start is None else min(fit_start, first_start(self, start, end))
+        kept_from = Marker.read(self.origin.lake.root).kept_from
+        if kept_from and self.first_day_read(since) < kept_from:
+            raise InputError(
+                "A holdout or lift test that counts for these days rests on logs from before "
+                f"{kept_from}, which have expired. Shorten test_days, or take the test out."
+            )
         others = range(0) if fit_start is None else self.others(fit_start, end)
         narrow = self
         with engine.scratch() as folder:

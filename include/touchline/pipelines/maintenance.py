@@ -2,20 +2,26 @@
 
 import logging
 from datetime import date
+from typing import Any
+
+import pyarrow as pa
 
 from touchline import clock, sql
+from touchline.attribution.experiments import first_start
 from touchline.errors import InputError
 from touchline.lake import Cache, Lake, Staging, upkeep
 from touchline.lake.marker import Marker
 from touchline.pipelines.hourly import training
 from touchline.pipelines.intake import Manifest
 from touchline.pipelines.intake.settle import drop_strays
+from touchline.pipelines.lake_log import Origin
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.registry import Registry
-from touchline.pipelines.snapshot import days_read
+from touchline.pipelines.snapshot import Snapshot, days_read
 from touchline.tables import SOURCES, TABLES
-from touchline.tables.records import CHECK_RESULTS, QUARANTINE
+from touchline.tables.records import CHECK_RESULTS, FILES, QUARANTINE
 from touchline.tables.results import CONVERSION_CREDIT
+from touchline.tables.sources import DAILY_SOURCES
 from touchline.tables.weekly import LIFT_BIDS
 from touchline.workspace import Workspace
 
@@ -24,36 +30,68 @@ log = logging.getLogger(__name__)
 
 def expire(workspace: Workspace, track: Track = untracked) -> None:
     """Delete old check results and, past `keep_days`, the dated rows about single people."""
-    lake, settings = Lake(workspace), workspace.settings
-    rules, oldest = settings.maintenance, _ago(workspace, settings.maintenance.check_days)
+    lake, rules = Lake(workspace), workspace.settings.maintenance
     with lake.writing, lake.connect() as db:
+        oldest = _ago(workspace, rules.check_days)
         old = f"recorded_at < '{clock.day_start(oldest, 'UTC').isoformat()}'"
         if count := sql.count(db, f"(FROM {lake.view(db, CHECK_RESULTS)} WHERE {old})"):
             lake.delete(CHECK_RESULTS, old)
             log.info("Deleted %s check results from before %s.", f"{count:,}", oldest)
-        if not rules.keep_days:
-            return
-        restated = max(settings.daily.restate_days, settings.hourly.restate_days)
-        if rules.keep_days < (least := days_read(settings) + restated + 2):
-            raise InputError(
-                f"keep_days is {rules.keep_days}, but the jobs read {least} days back. Raise it, "
-                "or shorten fit_days, lookback_days, history_days and window_days."
-            )
-        marker, first = Marker.read(lake.root), _ago(workspace, rules.keep_days)
-        # Recorded first, so that no run takes a day that is half gone for a whole one.
-        marker.model_copy(update={"kept_from": max(first, marker.kept_from or first)}).save(
-            lake.root
+        if rules.keep_days:
+            first = _first_kept(db, workspace, rules.keep_days)
+            _expire_rows(lake, first, track)
+            _expire_bad_rows(lake, first)
+
+
+def _first_kept(db: sql.Connection, workspace: Workspace, keep_days: int) -> date:
+    lake, settings, first = Lake(workspace), workspace.settings, _ago(workspace, keep_days)
+    restated = max(settings.daily.restate_days, settings.hourly.restate_days) + 2
+    if keep_days < (least := days_read(settings) + restated):
+        raise InputError(
+            f"keep_days is {keep_days}, but the jobs read {least} days back. Raise it, "
+            "or shorten fit_days, lookback_days, history_days and window_days."
         )
-        logs = [t for s in SOURCES.values() if s.table.partition for t in (s.table, s.delivered)]
-        for table in track([*logs, CONVERSION_CREDIT, LIFT_BIDS], "Expiring rows"):
-            # Rows with no time lie on the epoch's day, and have no age.
-            days = [day for day in lake.open(table).days if clock.EPOCH.date() < day < first]
-            if days:
-                lake.delete(table, f"{table.partition} IN ({', '.join(map(sql.text, days))})")
-                log.info("Expired %s in %s.", clock.describe(days), table.name)
-        records = Manifest.read(lake).latest.values()
-        if files := {r.file for r in records if r.bad_rows and max(r.days, default=first) < first}:
-            lake.delete(QUARANTINE, f"file IN ({', '.join(map(sql.text, files))})")
+    span = clock.days_span([_ago(workspace, restated), _ago(workspace, 0)], settings.timezone)
+    snapshot = Snapshot.take(lake, Manifest.read(lake), DAILY_SOURCES)
+    source = Origin(lake, snapshot, settings, span).open(db)
+    if (tested := source.first_day_read(first_start(source, *span))) < first:
+        log.warning(
+            "Logs from %s on are kept past keep_days, for a holdout or lift test that still "
+            "counts. A shorter test_days lets them go.",
+            tested,
+        )
+    return min(first, tested)
+
+
+def _expire_rows(lake: Lake, first: date, track: Track) -> None:
+    logs = [t for s in SOURCES.values() if s.table.partition for t in (s.table, s.delivered)]
+    # Rows with no time lie on the epoch's day, and have no age.
+    expired = {
+        table: [day for day in lake.open(table).days if clock.EPOCH.date() < day < first]
+        for table in (*logs, CONVERSION_CREDIT, LIFT_BIDS)
+    }
+    # Recorded first, so that no run takes a window that is half gone for a whole one.
+    if gone := [day + clock.DAY for table in logs for day in expired[table]]:
+        Marker(kept_from=max(Marker.read(lake.root).kept_from or date.min, *gone)).save(lake.root)
+    for table in track([table for table, days in expired.items() if days], "Expiring rows"):
+        lake.delete(table, f"{table.partition} IN ({', '.join(map(sql.text, expired[table]))})")
+        log.info("Expired %s in %s.", clock.describe(expired[table]), table.name)
+
+
+def _expire_bad_rows(lake: Lake, first: date) -> None:
+    """A bad row may have no time, so it is as old as its file. Messages quote such rows."""
+
+    def is_old(record: dict[str, Any]) -> bool:
+        return bool(min(record["modified_at"].date(), max(record["days"], default=first)) < first)
+
+    latest = Manifest.read(lake).latest.values()
+    if files := {record.file for record in latest if record.bad_rows and is_old(vars(record))}:
+        lake.delete(QUARANTINE, f"file IN ({', '.join(map(sql.text, files))})")
+    records = lake.read(FILES)
+    if quoting := [row for row in records if is_old(row) and "\n" in (row["message"] or "")]:
+        for row in quoting:
+            row["message"] = row["message"].partition("\n")[0] + " they have expired."
+        lake.replace(FILES, pa.Table.from_pylist(records, FILES.schema), where=None)
 
 
 def prune_models(workspace: Workspace, track: Track = untracked) -> None:

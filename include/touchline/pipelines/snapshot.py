@@ -63,7 +63,8 @@ def check_kept(workspace: Workspace, day: date) -> None:
     if day < (first := first_possible(Lake(workspace), workspace.settings)):
         raise InputError(
             f"{day} rests on logs that have expired under keep_days, so its results stay as they "
-            f"are. The first day that can still be made is {first}."
+            f"are. The first day that can still be made is {first}, unless you shorten fit_days, "
+            "lookback_days or history_days."
         )
 
 

@@ -144,7 +144,9 @@ def _stale(
                     stretch.digest(inputs).split(),
                     suspects[inputs.day].input_digest.split(),
                 )
-                if now[0] != then[0]:
+                if now[2:] != then[2:]:
+                    stale[inputs.day] = "late data may change it"
+                elif now[0] != then[0]:
                     stale[inputs.day] = "late rows or new identity links change it"
                 elif now != then:
                     stale[inputs.day] = "late data changes only what its models learn from"

@@ -1,6 +1,7 @@
 """S3's clients. Paths, locks and Delta all take their credentials from one AWS session."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -18,6 +19,7 @@ SCHEME = "s3://"
 KEYS = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
 # What may stand in place of the usual AWS chain.
 ACCESS = (*KEYS, "region_name", "endpoint_url")
+USUAL_ENDPOINT = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
 DELETED_AT_ONCE = 1000
 
 
@@ -73,7 +75,7 @@ def delta_options(path: "UPath") -> dict[str, str]:
     keys = session.get_credentials().get_frozen_credentials()
     options = dict(zip(KEYS, (keys.access_key, keys.secret_key, keys.token), strict=True))
     options["aws_region"] = connected.meta.region_name.replace("aws-global", "us-east-1")
-    if not (endpoint := connected.meta.endpoint_url).endswith(".amazonaws.com"):
+    if not USUAL_ENDPOINT.fullmatch(endpoint := connected.meta.endpoint_url):
         options |= {"aws_endpoint_url": endpoint, "aws_allow_http": "true"}
     return {name: value for name, value in options.items() if value}
 

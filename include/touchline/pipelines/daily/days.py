@@ -25,6 +25,7 @@ from touchline.settings import Settings
 from touchline.tables.results import DEFAULT_TYPE
 
 DAYS_AT_ONCE = 31
+DIGEST_FORM = "2"  # digests of different forms cannot be compared
 
 
 @dataclass(frozen=True)
@@ -110,11 +111,12 @@ class Stretch:
         self._loaded, self._last = None, {}
 
     def digest(self, inputs: DayInputs) -> str:
-        """Two words: of the day's own journeys and spend, and of what its models learn from."""
+        """A word of the day's own journeys and spend, and one of what its models learn from."""
         costs = inputs.costs and (inputs.types, sorted(map(str, inputs.costs.to_pylist())))
         histories = filter(None, (self.history(inputs, name) for name in inputs.claimed))
         parts = (inputs.claimed, costs or None), [own.fingerprint() for own in histories]
-        return " ".join(hashlib.sha256(repr(part).encode()).hexdigest()[:24] for part in parts)
+        words = (hashlib.sha256(repr(part).encode()).hexdigest()[:24] for part in parts)
+        return " ".join([*words, DIGEST_FORM])
 
     def _learned_from(self, type_name: str) -> tuple[JourneyRule, Experiments]:
         start = fit_start(self.settings, self.days[0])

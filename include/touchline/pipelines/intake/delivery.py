@@ -98,7 +98,7 @@ class Delivery:
         with sql.scratch(db) as own:
             try:
                 reading = reader.read(own, path, source, self.feed)
-                reading = replace(reading, bad=known.forgotten.redacted(reading.bad))
+                reading = replace(reading, bad=known.forgotten.all_redacted(reading.bad))
                 record = self._described(own, record, reading)
             except InputError as error:
                 return replace(record, message=str(error)), reader.BAD_ROWS.empty_table()

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -16,6 +16,9 @@ ID_COLUMNS = ("user_id", "anonymous_id")
 REDACTED = "(forgotten)"
 # An id may hold any of these but the one that delimits its row.
 DELIMITERS = (r",", r";", r"\t", r"|", r",;\t| :={}@")
+QUOTING = ("message", "failing_rows", "reason")  # the columns that may quote a row
+QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1)[^\\\n])*)\1""")
+TELLING_LENGTH = 5
 
 
 def digest(user: str) -> str:
@@ -40,19 +43,27 @@ class Forgotten:
             for name in columns
         )
 
-    def are_in(self, text: str | None) -> bool:
-        """Whether any word of a row or a message is one of their ids."""
-        if not self.digests or not text:
-            return False
-        words = (word for marks in DELIMITERS for word in re.split(f"[{marks}\"'\n]", text))
-        return any(digest(word.strip().strip("\\")) in self.digests for word in words)
+    def hidden_in_row(self, row: str) -> str:
+        """A short id may be some other cell's value by chance, so only that word goes."""
+        for marks in DELIMITERS:
+            escapes = r"\\[tn]|" * ("t" in marks)  # as a message spells a tab
+            parts = re.split(rf"((?:{escapes}[{marks}\"'\n])+)", row)
+            found = [n for n, part in enumerate(parts) if digest(part.strip(" \\")) in self.digests]
+            if any(len(parts[n]) >= TELLING_LENGTH for n in found):
+                return REDACTED
+            row = "".join(REDACTED if n in found else part for n, part in enumerate(parts))
+        return row
 
-    def redacted(self, bad_rows: pa.Table) -> pa.Table:
-        """Rows that cannot be used still count, but say nothing of these people."""
+    def hidden_in_quotes(self, message: str) -> str:
+        """Messages and JSON put a row or a cell in quotes."""
+        return QUOTED.sub(lambda m: m[1] + self.hidden_in_row(m[2]) + m[1], message)
+
+    def redacted(self, record: dict[str, Any]) -> dict[str, Any]:
+        """A bad row, or a row of any record table."""
+        hide = dict.fromkeys(QUOTING, self.hidden_in_quotes) | {"content": self.hidden_in_row}
+        return record | {name: how(record[name]) for name, how in hide.items() if record.get(name)}
+
+    def all_redacted(self, rows: pa.Table) -> pa.Table:
         if not self.digests:
-            return bad_rows
-        hidden = {"reason": REDACTED, "content": REDACTED}
-        rows = (
-            row | hidden if self.are_in(row["content"]) else row for row in bad_rows.to_pylist()
-        )
-        return pa.Table.from_pylist(list(rows), bad_rows.schema)
+            return rows
+        return pa.Table.from_pylist(list(map(self.redacted, rows.to_pylist())), rows.schema)

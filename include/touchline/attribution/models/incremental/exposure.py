@@ -197,6 +197,11 @@ def _time_in_bins(crossings: tuple[Tally, Tally], draw: Draw | None, widths: Flo
 
 
 class Visits(Exposure):
+    def __init__(self, history: History) -> None:
+        super().__init__(history)
+        if not self._clicks(self.touches.kinds).any():  # then each view is a visit
+            self._views = []
+
     def moments(self, journeys: Journeys, channel: Ints) -> Moments:
         touches, touch, owner = journeys.touches, journeys.touch, journeys.owner
         visit = self._visit(journeys)[owner]
@@ -223,8 +228,7 @@ class Visits(Exposure):
         return (so_far[high] - so_far[low]).astype(float)
 
     def _clicks(self, kinds: list[str]) -> Flags:
-        clicks = np.array([not matches(kind, self._views) for kind in kinds])
-        return clicks if clicks.any() else ~clicks
+        return np.array([not matches(kind, self._views) for kind in kinds], bool)
 
     def _visit(self, journeys: Journeys) -> Ints:
         """The step in which each conversion happened: its last click, or -1."""
