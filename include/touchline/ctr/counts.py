@@ -49,7 +49,7 @@ class Tally(Saved):
         """Each key's code, which is `known` for any that the learners never met, and its totals."""
         place = self._index.get_indexer(pd.Index(keys, copy=False))
         code = np.where((place < 0) | (place > self.known), self.known, place)
-        return code.astype(np.int32), self.totals.take(place, axis=1)
+        return code.astype(np.int32), self._pairs.take(place, axis=0).T
 
     def forget(self, keys: Hashes) -> int:
         """Make these keys unseen, and say how many it had. Their places go to nobody."""
@@ -58,8 +58,14 @@ class Tally(Saved):
             2**64, size=len(places), dtype=np.uint64
         )
         self.totals[:, places] = 0
-        vars(self).pop("_index", None)
+        for derived in ("_index", "_pairs"):
+            vars(self).pop(derived, None)
         return len(places)
+
+    @cached_property
+    def _pairs(self) -> Floats:
+        """With a key's two totals side by side, a large table misses the cache half as often."""
+        return np.ascontiguousarray(self.totals.T)
 
     @cached_property
     def _index(self) -> pd.Index:

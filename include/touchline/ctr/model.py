@@ -15,6 +15,7 @@ from touchline.ctr.stages import Ensemble
 from touchline.saved import Saved
 
 BATCH_ROWS = 50_000
+LARGE_BATCH_ROWS = 150_000  # once there are enough for every core: more rows share each text
 SHUFFLED_ROWS = 2000
 
 
@@ -29,7 +30,8 @@ class ClickModel(Saved):
     def scored(self, log: ClickLog, labelled: bool = False) -> pa.Table:
         """Each row's `ctr`, and if `labelled` its click and impression, by file and line."""
         kept = ["file", "line", *["click", "impression"] * labelled]
-        reader = log.db.sql(f"FROM {self._encoded(log, labelled)}").to_arrow_reader(BATCH_ROWS)
+        size = int(np.clip(sql.count(log.db, log.rows) // 16, BATCH_ROWS, LARGE_BATCH_ROWS))
+        reader = log.db.sql(f"FROM {self._encoded(log, labelled)}").to_arrow_reader(size)
         parts = [reader.schema.empty_table().select(kept).append_column("ctr", [np.empty(0)])]
         with threadpool_limits(1):
             parts += log.engine.each_small(partial(self._score, kept), map(pa.table, reader))

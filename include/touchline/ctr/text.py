@@ -98,8 +98,11 @@ class Language(Saved):
 def _split(column: pa.ChunkedArray) -> tuple[Ints, pa.ListArray]:
     """Each row's place among the distinct texts, and their words. A Han character is a word."""
     coded = column.fill_null("").combine_chunks().dictionary_encode()
-    texts = pc.replace_substring(pc.utf8_lower(coded.dictionary), "|", " ")
-    texts = pc.replace_substring_regex(texts, r"(\p{Han})|[^\pL\pM\pN ]+", r" \1 ")
+    texts = pc.replace_substring(coded.dictionary, "|", " ")
+    if (data := texts.buffers()[2]) and data.to_pybytes().translate(None, b"0123456789 "):
+        # Not just a token file's numbers, which are quicker to take as they are.
+        apart = r"(\p{Han})|[^\pL\pM\pN ]+"
+        texts = pc.replace_substring_regex(pc.utf8_lower(texts), apart, r" \1 ")
     texts = pc.utf8_trim_whitespace(texts)
     words = pc.ascii_split_whitespace(pc.if_else(pc.equal(texts, ""), None, texts))
     return coded.indices.to_numpy(), words
