@@ -171,7 +171,7 @@ def test_a_bad_campaign_fails_alone_and_named_campaigns_leave_the_rest(site):
         "campaign_events/1.csv",
         HEADER + ids + "".join(exposures(1, campaign=c) for c in ["bad", *names]),
     )
-    with pytest.raises(RunError, match=r"'bad' is not published .* 102 kinds of event"):
+    with pytest.raises(RunError, match=r"'bad' is not published .* 100 kinds of event"):
         site.hourly("2026-03-02T11:00")
     assert site.rows(EXPOSED) == [(name, 11, 1) for name in names]
     assert site.status("failed")[0]["detail"].startswith("bad: it has 102")

@@ -9,8 +9,10 @@ from benchmarks.markets import Auction
 from tests.ctr.logs import company_log
 from tests.report.browser import PAGES, browser, opened
 from tests.support import Site, march, product
+from touchline import RunError
 from touchline.pipelines import weekly
 from touchline.report import site as report
+from touchline.report.site import page_json, write_file
 from touchline.simulate.product import Offer, Treatment
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -137,3 +139,17 @@ def test_an_empty_page_names_the_missing_source_or_run(tmp_path, cli):
     }.items():
         assert f"Put files in inbox/{source}/" in said[name]
     assert "reports/report.html" in cli("report", "--workspace", site.root).err
+
+
+def test_the_file_says_where_a_bad_row_is_and_not_whose_it_is(site):
+    check = "table = 'touchpoints'\ntype = 'expect_column_values_to_be_between'\ncolumn = 'value'"
+    site.configure(f"[checks.expect.small]\n{check}\nmax_value = 1", top="max_bad_share = 0.6")
+    rows = "jo@example.com,2026-03-01 09:00,a,5\nkim@example.com,kim's phone,a,\n"
+    site.drop("touchpoints/1.csv", f"user_id,timestamp,channel,value\n{rows}")
+    site.drop("touchpoints/2.csv", "user_id,timestamp,channel\nlee@example.com,never,a\n")
+    with pytest.raises(RunError, match="small"):
+        site.run(march(1))
+    written, live = write_file(site.workspace).read_text(), page_json(site.workspace, "quality", {})
+    for text in ("jo@example.com", "kim@example.com", "kim's phone", "lee@example.com"):
+        assert (text in live, text in written) == (True, False)
+    assert "is not a time" in written

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from touchline import arrays, clock, identity, limits, sql
@@ -14,7 +13,7 @@ from touchline.attribution import money
 from touchline.attribution.channels import ChannelNames
 from touchline.attribution.events import FATIGUE_MICROS, Conversions, Events, Listed, Touches
 from touchline.attribution.people import EVERYONE, LOT, LOTS, People, Sample
-from touchline.errors import InputError
+from touchline.attribution.refusals import refuse_orders_without_times, refuse_robots
 from touchline.labels import Labels, encode
 from touchline.settings import Settings
 from touchline.tables.results import DEFAULT_TYPE, NO_CAMPAIGN
@@ -125,8 +124,8 @@ class Log:
             weight[conversions.user] = 1
         touches = self._touches(people.coded(touched))
         self.db.execute(f"DROP TABLE {wanted}")
-        _refuse_robots(touches, people)
-        _refuse_orders_without_times(touches, conversions, self.settings.timezone)
+        refuse_robots(touches, people)
+        refuse_orders_without_times(touches, conversions, self.settings.timezone)
         return Events(
             touches, conversions, people.count, people, listed, None, weight, sample.scale
         )
@@ -233,40 +232,6 @@ def among(persons: str, lots: range) -> str:
     return f"(FROM {persons} WHERE lot >= {lots.start} AND lot < {lots.stop})"
 
 
-def _refuse_robots(touches: Touches, people: People) -> None:
-    user, most = touches.user, limits.TOUCHES_A_USER.most
-    for robot in user[most:][user[most:] == user[:-most]][:1]:
-        [person] = sql.row(people.db, f"SELECT person FROM {people.codes} WHERE user = {robot}")
-        limits.TOUCHES_A_USER.check(most + 1, repr(str(person)))
-
-
-def _refuse_orders_without_times(touches: Touches, conversions: Conversions, zone: str) -> None:
-    """An order with a date alone falls at midnight, before the very touches that led to it."""
-    user, time = conversions.user[:1000], conversions.time[:1000]
-    local = pd.to_datetime(time, unit="us", utc=True).tz_convert(zone).tz_localize(None)
-    if len(time) < 20 or (local != local.normalize()).any():
-        return
-    day_end = time + clock.MICROS_PER_DAY - clock.MICROS_PER_HOUR - 1
-    low, high = arrays.positions_after(touches.user, touches.time, user, time, day_end)
-    if np.mean(high > low) > 0.1:
-        raise InputError(
-            "Every conversion is at midnight, as if it had a date alone, so the touches later that "
-            "day would get no credit. Export the times, or put conversions at the day's end: under "
-            """[sources.conversions], select = { timestamp = "timestamp || ' 23:59:59'" }."""
-        )
-
-
 def as_conversions(converting: str) -> str:
     """A log's own converting rows, shaped like the conversions source."""
     return f"(SELECT *, event_id AS conversion_id FROM {converting})"
-
-
-def refuse_zeros_for_all(db: sql.Connection, converting: str, touchpoints: str) -> None:
-    rows, zeros = sql.row(
-        db, f"SELECT count(*), count(*) FILTER (conversion IS NULL AND value = 0) FROM {converting}"
-    )
-    if rows / 2 < zeros < rows and rows == sql.count(db, touchpoints):
-        raise InputError(
-            "Every touch has a value and most are 0, which could mean no conversion or a free one. "
-            "Add a `conversion` column, or leave `value` empty where nothing converted."
-        )

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from touchline import sql
-from touchline.attribution.log import Log, as_conversions, refuse_zeros_for_all
+from touchline.attribution.log import Log, as_conversions
+from touchline.attribution.refusals import refuse_zeros_for_all
 from touchline.errors import InputError, MissingColumnsError
 from touchline.ingest import inbox, reader, repeats
 from touchline.settings import Layout, Settings

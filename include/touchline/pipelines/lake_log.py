@@ -10,8 +10,9 @@ from typing import Any
 from touchline import clock, sql
 from touchline.attribution.events import FATIGUE_MICROS
 from touchline.attribution.experiments import first_start
-from touchline.attribution.log import Log, as_conversions, refuse_zeros_for_all
+from touchline.attribution.log import Log, as_conversions
 from touchline.attribution.people import EVERYONE, LOTS, Sample
+from touchline.attribution.refusals import refuse_zeros_for_all
 from touchline.engine import Engine
 from touchline.errors import InputError
 from touchline.lake import Lake, Stored

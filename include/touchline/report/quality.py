@@ -19,6 +19,8 @@ JOBS = {
     "budget": "within_total",
     "bids": "lift_bids.nulls",
 }
+# A row with any of the first is about one person. The others say where to find it.
+PERSONAL, LOCATING = {"user_id", "anonymous_id", "conversion_id"}, {"date", "file", "line"}
 STATES = "blocked", "accepted", "warned", "passed"
 
 
@@ -72,7 +74,7 @@ def page(shelf: Shelf, asked: Mapping[str, str]) -> Page:
         ORDER BY list_position({sql.texts(STATES)}, status), date DESC, check_name"""
     )
     about = f"Run {which.value}: {which.options[which.value]}."
-    found += [blocks.heading("Great Expectations", about), *_checks([*checks]), listing]
+    found += [blocks.heading("Great Expectations", about), *_checks(shelf, checks), listing]
     return Page([*found, *_files(shelf)], [which, span])
 
 
@@ -91,7 +93,7 @@ def to_mend(shelf: Shelf) -> Block:
     )
 
 
-def _checks(checks: list[Row]) -> list[Block]:
+def _checks(shelf: Shelf, checks: list[Row]) -> list[Block]:
     columns = (
         Column("status", "Result", "badge"),
         Column("check_name", "Check"),
@@ -101,7 +103,9 @@ def _checks(checks: list[Row]) -> list[Block]:
     for check in checks:
         if rows := json.loads(check["failing_rows"] or "[]"):
             names = dict.fromkeys(name for row in rows for name in row)
-            shown = [{name: str(value) for name, value in row.items()} for row in rows]
+            if shelf.anonymous and names.keys() & PERSONAL:
+                names = {name: None for name in names if name in LOCATING}
+            shown = [{name: shelf.shown(str(value)) for name, value in row.items()} for row in rows]
             failing = blocks.table(
                 "Failing rows", shown, *(Column(n, n) for n in names), about=check["message"]
             )
@@ -116,9 +120,9 @@ def _files(shelf: Shelf) -> list[Block]:
     bad = shelf.rows(f"FROM {shelf.view(QUARANTINE)} ORDER BY file, line LIMIT {blocks.MOST_ROWS}")
     quarantine = blocks.table(
         "Quarantine",
-        bad,
+        [row | {"reason": shelf.shown(row["reason"])} for row in bad],
         *(Column("file", "File"), Column("line", "Line"), Column("reason", "Why")),
-        Column("content", "The row", "code"),
+        *[Column("content", "The row", "code")] * (not shelf.anonymous),
         about=f"Rows that cannot be used, up to {blocks.MOST_ROWS:,}. Mend the file, and they go.",
     )
     feeds = blocks.table(

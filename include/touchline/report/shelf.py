@@ -10,6 +10,7 @@ from touchline import sql
 from touchline.lake import Lake
 from touchline.pipelines.daily.ledger import Entry, Ledger
 from touchline.pipelines.intake import Manifest
+from touchline.pipelines.intake.forgotten import QUOTED
 from touchline.pipelines.status import status
 from touchline.report.blocks import Block, empty, line
 from touchline.storage import files_under
@@ -22,7 +23,9 @@ COLOURED = 8
 
 
 class Shelf:
-    def __init__(self, db: sql.Connection, workspace: Workspace) -> None:
+    def __init__(self, db: sql.Connection, workspace: Workspace, anonymous: bool = False) -> None:
+        """If `anonymous`, pages show no row of a log: they may go to people with no login."""
+        self.anonymous = anonymous
         self.db, self.workspace, self.lake = db, workspace, Lake(workspace)
         self.zone, self.open = workspace.settings.timezone, cache(self.lake.open)
         self.unit = f", {currency}" if (currency := workspace.settings.currency) else ""
@@ -69,7 +72,11 @@ class Shelf:
 
     @cached_property
     def status(self) -> list[dict[str, Any]]:
-        return list(status(self.workspace, quick=True).to_pylist())
+        items = status(self.workspace, quick=True).to_pylist()
+        return [item | {"detail": self.shown(item["detail"])} for item in items]
+
+    def shown(self, message: str) -> str:
+        return QUOTED.sub("(not shown)", message) if self.anonymous else message
 
     @cached_property
     def coloured(self) -> list[str]:

@@ -54,7 +54,7 @@ def live_html() -> str:
 def write_file(workspace: Workspace, path: Path | None = None) -> Path:
     made: dict[str, list[dict[str, Any]]] = {}
     with Lake(workspace).connect() as db:
-        shelf = Shelf(db, workspace)
+        shelf = Shelf(db, workspace, anonymous=True)
         for name in PAGES:
             made[name] = [first := _made(shelf, name, {})]
             for choice in first["choices"]:
