@@ -145,11 +145,11 @@ def test_a_bad_campaign_fails_alone_and_a_backfill_publishes_its_hours(up, site)
 
 def test_it_is_private_and_leaves_no_process(up):
     family = up.family()
+    pids = {process.pid for process in family}  # of which a task's may end meanwhile
     listening = {
         connection.laddr.ip
-        for process in family
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
+        for connection in psutil.net_connections()
+        if connection.pid in pids and connection.status == psutil.CONN_LISTEN
     }
     assert listening == {"127.0.0.1"}
     assert stat.S_IMODE((up.home / "passwords.json").stat().st_mode) == 0o600
