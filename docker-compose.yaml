@@ -21,6 +21,8 @@ x-airflow: &airflow
     # As many as the workers can take: Airflow fails a task that stays in the queue for long.
     AIRFLOW__CORE__PARALLELISM: ${TASKS:-4}
     AIRFLOW__CELERY__WORKER_CONCURRENCY: 2
+    # Tasks are forked from a worker, so each is spared seconds of importing.
+    AIRFLOW__CELERY__EXTRA_CELERY_CONFIG: '{"imports": ["touchline.orchestration.warm"]}'
     # A lost worker's tasks are tried again after a minute, not five.
     AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT: 60
     AIRFLOW__LOGGING__BASE_LOG_FOLDER: /opt/airflow/logs

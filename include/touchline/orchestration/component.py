@@ -6,13 +6,6 @@ import sys
 import threading
 from importlib import import_module
 
-SLOW_IMPORTS = (
-    "touchline.quality.gate",
-    "touchline.retention.results",
-    "touchline.ctr.stages",
-    "lightgbm",
-)
-
 
 def _end_with_parent() -> None:
     # The parent holds the other end of standard input, which closes however the parent dies.
@@ -23,7 +16,5 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.argv[1] == "scheduler":
-        # Tasks are forked from here, so each is spared seconds of importing.
-        for slow in SLOW_IMPORTS:
-            import_module(slow)
+        import_module("touchline.orchestration.warm")
     import_module("airflow.__main__").main()
