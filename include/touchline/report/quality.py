@@ -1,7 +1,7 @@
 """What the checks found, what is in quarantine, and what needs running again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from touchline import sql
 from touchline.report import blocks
@@ -93,7 +93,7 @@ def to_mend(shelf: Shelf) -> Block:
     )
 
 
-def _checks(shelf: Shelf, checks: list[Row]) -> list[Block]:
+def _checks(shelf: Shelf, checks: Sequence[Row]) -> list[Block]:
     columns = (
         Column("status", "Result", "badge"),
         Column("check_name", "Check"),
