@@ -174,7 +174,7 @@ def test_a_bad_campaign_fails_alone_and_named_campaigns_leave_the_rest(site):
     with pytest.raises(RunError, match=r"'bad' is not published .* 100 kinds of event"):
         site.hourly("2026-03-02T11:00")
     assert site.rows(EXPOSED) == [(name, 11, 1) for name in names]
-    assert site.status("failed")[0]["detail"].startswith("bad: it has 102")
+    assert site.status("failed")[0]["detail"].startswith("bad: Over the limit")
 
     site.drop(
         "campaign_events/1.csv",

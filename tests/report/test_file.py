@@ -64,7 +64,7 @@ def test_every_page_opens_offline_and_names_stay_text(site, file, width, theme):
         assert (page.faults, page.locator("html").get_attribute("data-theme")) == ([], theme)
     assert all(CHANNEL in texts[title] for title in ("Overview", "Attribution", "Budget"))
     assert CAMPAIGN in texts["Overview"] and CAMPAIGN in texts["Campaigns"]  # noqa: PT018
-    assert "<soon>" in texts["Data quality"]
+    assert "timestamp (not shown) is not a time" in texts["Data quality"]
     assert f"{sum(site.credit().values()):,.0f}\nConversions" in texts["Attribution"]
     assert list(charts.values()) == [0, 2, 3, 1, 4, 0]
 
