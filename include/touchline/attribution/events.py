@@ -77,6 +77,10 @@ class Conversions:
     types: list[str]
     logged: pa.Table  # user_id and conversion_id, as the log has them
 
+    def code(self, type_name: str) -> int:
+        """-1, which no row has, for a type that none of these people has."""
+        return self.types.index(type_name) if type_name in self.types else -1
+
     @cached_property
     def refund(self) -> Flags:
         return self.value < 0

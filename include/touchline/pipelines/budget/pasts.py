@@ -38,8 +38,7 @@ def people(history: History) -> People:
 
 def _history(source: LakeLog, sample: Sample, type_name: str, start: int, end: int) -> History:
     events = source.events(start, end, everyone=True, sample=sample)
-    names = events.conversions.types
-    code = names.index(type_name) if type_name in names else -1
+    code = events.conversions.code(type_name)
     return History(JourneyRule(events, source.settings), code, start, end)
 
 

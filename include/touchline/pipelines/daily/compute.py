@@ -97,12 +97,12 @@ def _credit(
         if day not in outcomes:
             continue
         made[day].frames[results.CONVERSION_PATHS].append(claims.paths())
+        frames = []
         for place, own in enumerate(outcomes[day]):
             if own.type_name == claims.type_name:
                 made[day].sums[place].append(own.sums(claims))
                 made[day].frames[results.CAMPAIGN_CREDIT].append(own.credit(claims, "campaign"))
-        theirs = (own for own in outcomes[day] if own.type_name == claims.type_name)
-        frames = (own.credit(claims, "conversion") for own in theirs)
+                frames.append(own.credit(claims, "conversion"))
         rows = gather(frames, results.CONVERSION_CREDIT, date=day)
         staging.add(results.CONVERSION_CREDIT, rows, f"{day}-{shard.buyers.start}-{n}")
     return made

@@ -100,9 +100,8 @@ class Stretch:
         if (key := (inputs.day, type_name)) not in self._last:
             self._last.clear()
             rule, tests = self._learned_from(type_name)
-            names = rule.events.conversions.types
             known = tests.known_at(end, type_name, len(inputs.types) == 1)
-            code = names.index(type_name) if type_name in names else -1
+            code = rule.events.conversions.code(type_name)
             self._last[key] = History(rule, code, start, end, known, rules.intervals)
         return self._last[key]
 
