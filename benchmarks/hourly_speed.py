@@ -11,12 +11,13 @@ from benchmarks.speed import alone, measured
 
 ROUNDS = 3
 EVENTS, USERS, CAMPAIGNS, HISTORY = 10_000_000, 1_000_000, 100, 7
+LARGE_DAY = 50_000_000, 10_000_000, 2  # events, users and earlier days
 TAGS = {"gender": 3, "age_band": 6, "city": 20, "platform": 3, "tier": 4, "source": 8}
 KINDS = ["exposure", "page_view", "click", "purchase", "publish", "coupon_use"]
 DAY = date(2026, 3, 10)
 
 
-def write(folder, events=EVENTS, users=USERS):
+def write(folder, events=EVENTS, users=USERS, history=HISTORY):
     """Every day is as large as the timed one. Each has a use for half of its events."""
     from touchline import clock, sql
     from touchline.pipelines.intake import ingest
@@ -30,7 +31,7 @@ def write(folder, events=EVENTS, users=USERS):
     with sql.connect() as db:
         tags = ", ".join(f"'v' || hash(range, '{t}') % {n} AS {t}" for t, n in TAGS.items())
         copy(f"SELECT md5(range::VARCHAR) AS user_id, {tags} FROM range({users})", "user_tags", "a")
-        for day in clock.days_from(DAY - HISTORY * clock.DAY, DAY):
+        for day in clock.days_from(DAY - history * clock.DAY, DAY):
             rows = f"""SELECT range AS n, hash(n, '{day}') % {users} AS user,
                     md5(user::VARCHAR) AS user_id,
                     TIMESTAMP '{day}' + to_seconds((hash(n, 1, '{day}') % 86400)::INT) AS timestamp,
@@ -109,9 +110,10 @@ def our_roll_up(folder, slots):
     from touchline.pipelines.hourly.logs import LakeLogs
     from touchline.pipelines.intake import Manifest
     from touchline.pipelines.snapshot import Run, Snapshot
+    from touchline.retention.census import take_census
     from touchline.retention.cohorts import Cohorts, Ratio
-    from touchline.retention.panel import Panel
     from touchline.retention.results import observed
+    from touchline.retention.users import Users
     from touchline.settings import Settings
     from touchline.workspace import Workspace
 
@@ -121,13 +123,13 @@ def our_roll_up(folder, slots):
         with sql.connect() as db:
             logs = LakeLogs(db, lake, run)
             logs.active_users, logs.tracks_use = lambda _: {}, False
-            audience = Panel(logs, DAY, DAY).audience(DAY)
+            files = take_census(Users(logs, DAY, DAY), DAY, Path(members)).files
 
         def roll_up(name):
-            cohorts = Cohorts(audience.campaign(name), Ratio.declared(settings.retention))
+            cohorts = Cohorts(files[name], Ratio.declared(settings.retention))
             return next(observed(cohorts, np.array(slots)))[1]
 
-        parts = arrays.at_once(*(lambda name=name: roll_up(name) for name in audience.rosters))
+        parts = arrays.at_once(*(lambda name=name: roll_up(name) for name in files))
         rows = pa.concat_tables(parts).to_pandas()
         return _totals(rows[rows["as_of"] == end])
 
@@ -136,7 +138,8 @@ def our_roll_up(folder, slots):
 
         return Snapshot.take(lake, Manifest.read(lake), [CAMPAIGN_EVENTS, USER_TAGS])
 
-    return measured(work)
+    with tempfile.TemporaryDirectory() as members:
+        return measured(work)
 
 
 def _totals(rows):
@@ -157,7 +160,15 @@ def whole_run(folder, hours):
     return measured(lambda: hourly.run(Workspace.open(folder), clock.cutoffs(DAY, "UTC")[-hours:]))
 
 
-def main(folder):
+def large_day(folder):
+    if not (folder / "lake").exists():
+        alone(write, folder, *LARGE_DAY)
+    for title in ("a large day's first run", "its next run"):
+        seconds, memory, _ = alone(whole_run, folder, 1)
+        print(f"| {title} | {seconds:.0f} | {memory / 2**20:.2f} |", flush=True)
+
+
+def usual_day(folder):
     if not (folder / "lake").exists():
         alone(write, folder)
     seconds, memory, _ = alone(whole_run, folder, 1)
@@ -182,4 +193,6 @@ def main(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(sys.argv[1] if sys.argv[1:] else temporary))
+        root = Path(sys.argv[1] if sys.argv[1:] else temporary)
+        usual_day(root / "usual")
+        large_day(root / "large")

@@ -52,7 +52,7 @@ def test_the_regression_finds_the_posterior_mode_and_doubts_what_it_never_saw():
     seen, unseen = (
         Design({}, np.zeros((1, 1), int), [("b:all", *more)]) for more in ((), ("b:new",))
     )
-    assert model.doubt(unseen) - model.doubt(seen) == pytest.approx(0.25)
+    assert model.doubt(unseen.totals(), 1) - model.doubt(seen.totals(), 1) == pytest.approx(0.25)
 
 
 def test_intervals_learn_how_far_days_and_cohorts_stray():

@@ -18,10 +18,11 @@ from touchline import clock, sql
 from touchline.lake import Lake
 from touchline.pipelines.hourly.logs import LakeLogs
 from touchline.pipelines.hourly.plan import make_plan
+from touchline.retention.census import take_census
 from touchline.retention.cohorts import Cohorts, Ratio
-from touchline.retention.panel import Panel
 from touchline.retention.results import observed
-from touchline.retention.tags import Tags
+from touchline.retention.tags import namings
+from touchline.retention.users import Users
 from touchline.settings import Retention
 
 EVENTS = ["exposure", "exposure", "click", "purchase"]
@@ -101,9 +102,9 @@ def rolled_up(site, day):
     ends = clock.cutoffs(day, workspace.settings.timezone)
     with sql.connect() as db:
         logs = LakeLogs(db, Lake(workspace), make_plan(workspace, ends))
-        audience = Panel(logs, day, day + clock.DAY).audience(day)
-    for state in audience.sound_campaigns():
-        for _, rows in observed(Cohorts(state, Ratio.declared(Retention())), np.arange(len(ends))):
+        census = take_census(Users(logs, day, day + clock.DAY), day, site.root / "members")
+    for files in census.files.values():
+        for _, rows in observed(Cohorts(files, Ratio.declared(Retention())), np.arange(len(ends))):
             for row in rows.to_pylist():
                 key = tuple(row[c] for c in ("as_of", "campaign", "tag", "tag_value", "bucket"))
                 if row["tag"] != "activity_level":
@@ -117,8 +118,8 @@ def rolled_up(site, day):
 
 @pytest.mark.parametrize(("zone", "day", "hours"), DAYS)
 @settings(max_examples=3)
-@given(seed=st.integers(0, 2**32))
-def test_it_equals_a_brute_force_count(tmp_path_factory, zone, day, hours, seed):
+@given(seed=st.integers(0, 2**32), shard=st.sampled_from([1000, 20]))
+def test_it_equals_a_brute_force_count(tmp_path_factory, zone, day, hours, seed, shard):
     site, (events, activity, tags) = Site(tmp_path_factory.mktemp("w")), random_logs(seed, day)
     site.configure(top=f"timezone = '{zone}'")
     for source, rows in {
@@ -128,16 +129,16 @@ def test_it_equals_a_brute_force_count(tmp_path_factory, zone, day, hours, seed)
     }.items():
         site.drop(f"{source}/all.csv", rows)
     site.ingest()
+    site.configure(top=f"timezone = '{zone}'\nshard_rows = {shard}")
     assert counted(events, activity, tags, day, zone) == (hours, rolled_up(site, day))
 
 
 def labelled(values, **rules):
-    users = np.arange(len(values))
-    rows = pa.table(
-        {"_key": users, "_since": users * 0, "_rank": users, "tag": list(map(str, values))}
-    )
-    codes, labels = Tags(rows, Retention(**rules)).on(date(2026, 3, 1), users)["tag"]
-    return Counter(labels[code] for code in codes)
+    texts = pa.array(list(map(str, values)))
+    with sql.connect() as db:
+        rows = f"(SELECT *, NULL::DATE AS date FROM {sql.register(db, pa.table({'tag': texts}))})"
+        naming = namings(db, rows, date(2026, 3, 1), Retention(**rules))["tag"]
+    return Counter(naming.labels[code] for code in naming.code(texts))
 
 
 @pytest.mark.parametrize(
@@ -164,6 +165,16 @@ def labelled(values, **rules):
         ([f"0{n}" for n in range(20)], {}, {f"0{n}": 1 for n in range(20)}),
         (["Male", "male", "Male", "NA"], {}, {"Male": 3, "NA": 1}),
         ([f"{n}@example.com" for n in range(200)], {}, {"(other)": 200}),
+        (
+            [0] * 100_000 + [*range(1, 700_001)],  # more values than are counted
+            {},
+            {
+                "under 100000": 199_999,
+                "100000 to under 300000": 200_000,
+                "300000 to under 500000": 200_000,
+                "500000 or more": 200_001,
+            },
+        ),
         (list("aaabbccd"), {"max_tag_values": 2}, {"a": 3, "b": 2, "(other)": 3}),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 from tests.support import march
 from touchline.errors import InputError
 from touchline.retention.campaigns import Campaign
-from touchline.retention.trial import Trial
+from touchline.retention.trial import Moments, Subjects, Today, Trial
 from touchline.retention.verdict import Reading
 
 SEGMENTS = [("(all)", "(all)"), *(("city", str(n)) for n in range(6))]
@@ -26,16 +26,24 @@ def members(day, user, bucket=None, buckets=("control", "coupon")):
     )
 
 
-def read(trial, today, chances, **declared):
+def after(past, today, outcome):
+    """The trial and its subjects, with one more whole day."""
+    trial, subjects = past or (Trial.beginning(today), [])
+    trial = Trial(name="c", since=trial.since, last=today.day.date).including(today)
+    merged = trial.merged([*subjects, Subjects.of(today, outcome)]).subjects
+    trial.count_in(merged)
+    return trial, [merged]
+
+
+def read(past, today, chances, **declared):
     """The verdicts, and their segments, with as many of today's members as have chances."""
-    joined = (trial or Trial.beginning(today)).joined(today)
-    earlier, actual = joined.earlier()
+    trial, subjects = past or (Trial.beginning(today).including(today), [])
+    joined = Today(trial, subjects, today)
     for so_far in chances:
-        pooled, crossovers = joined.with_chances(earlier, so_far), joined.crossovers(len(so_far))
+        moments = Moments(*trial.pooled + joined.change(so_far)), Moments(*trial.actual)
+        crossovers = trial.crossovers + joined.crossovers(len(so_far))
         campaign, day = Campaign(name="c", **declared), today.day.date
-        yield from Reading(
-            campaign, joined.trial, pooled, actual, crossovers, 0, 1, day, 11, True
-        ).verdicts()
+        yield from Reading(campaign, trial, *moments, crossovers, 0, 1, day, 11, True).verdicts()
 
 
 def fortnight(seed, effect=lambda user: 0):
@@ -47,7 +55,7 @@ def fortnight(seed, effect=lambda user: 0):
         today = members(day, user)
         yield from read(trial, today, [habit[user][:n] for n in (200, 600, 3000)], shares=EVEN)
         returned = random.random(len(user)) < habit[user] + effect(user) * (user % 2)
-        trial = (trial or Trial.beginning(today)).after(today, returned)
+        trial = after(trial, today, returned)
 
 
 def test_few_a_a_tests_ever_raise_a_verdict():
@@ -76,7 +84,7 @@ def test_the_segment_that_differs_is_named():
 
 def test_a_user_counts_once_and_buckets_are_not_shrunk():
     user = np.arange(200)
-    trial = Trial.beginning(members(1, user)).after(members(1, user), user % 2 == 1)
+    trial = after(None, members(1, user), user % 2 == 1)
     [(verdict, _)] = read(trial, members(2, user[:100]), [np.full(100, 0.5)])
     assert (verdict["users"], verdict["actual_lift"], verdict["lift"]) == (100, 1, 0.75)
 

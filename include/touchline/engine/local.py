@@ -16,6 +16,7 @@ from touchline.storage import Place
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
+SMALL_ROWS = 1_250_000
 
 
 class Engine:
@@ -23,6 +24,7 @@ class Engine:
 
     def __init__(self, shard_rows: int | None = None) -> None:
         self.shard_rows = shard_rows or Settings().rows_at_once
+        self.small_rows = min(self.shard_rows, SMALL_ROWS)
 
     def each(self, work: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
         """Each shard's result, in order. One shard may take all the memory and every core."""
@@ -31,12 +33,13 @@ class Engine:
     def each_small(
         self, work: Callable[[Shard], Result], shards: Iterable[Shard]
     ) -> Iterator[Result]:
-        """The same for work that takes one core and little memory."""
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        """The same for work that takes one core, and the memory of `small_rows`."""
+        threads = min(max(self.shard_rows // SMALL_ROWS, 2), pa.cpu_count())
+        with ThreadPoolExecutor(threads) as pool:
             begun: deque[Future[Result]] = deque()
             for shard in shards:
                 begun.append(pool.submit(work, shard))
-                if len(begun) > 2 * pa.cpu_count():
+                if len(begun) > 2 * threads:
                     yield begun.popleft().result()
             yield from (job.result() for job in begun)
 

@@ -1,4 +1,7 @@
-"""Parquet files that save work, and that can always be made again from the tables."""
+"""Parquet files that save work, and that can always be made again from the tables.
+
+Whoever uses one touches it, or it is swept away.
+"""
 
 import hashlib
 from datetime import timedelta
@@ -17,9 +20,6 @@ class Cache:
     def path(self, *key: object) -> Place:
         """`key` must name everything that the file's rows follow from."""
         return self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.parquet"
-
-    def has(self, path: Place) -> bool:
-        return storage.touch(path)
 
     def sweep(self) -> None:
         for name, stat in storage.files_under(self.folder).items():

@@ -124,6 +124,11 @@ class Lake:
             )
         }
 
+    def sizes(self, stored: Stored, unknown: int) -> dict[str, int]:
+        """Each file's rows. The log may no longer tell of an older version's files."""
+        rows = self.facts(stored.table, "num_records")
+        return {file: rows.get(file, (unknown,))[0] for file in stored.files}
+
     def record(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
         """Append rows to one of the record tables."""
         with self.writing:

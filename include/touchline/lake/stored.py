@@ -1,6 +1,6 @@
 """One version of a table: its Parquet files, and how SQL sees them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Self
@@ -23,6 +23,10 @@ class Stored:
             return self
         folders = {f"{self.table.partition}={day}" for day in days}
         return replace(self, files=[f for f in self.files if f.rsplit("/", 2)[1] in folders])
+
+    def among(self, files: Collection[str] | None) -> Self:
+        """Only these files, or with None all."""
+        return self if files is None else replace(self, files=sorted({*self.files} & {*files}))
 
     @property
     def days(self) -> list[date]:

@@ -137,10 +137,9 @@ class LakeLog(Log):
 
         def sift(name: str, source: Source, first: int, work: Any) -> LakeLog:
             stored = self.stored[source].around(*_instants(first, end))
-            rows = self.origin.lake.facts(source.table, "num_records")
-            sizes = {file: rows.get(file, (engine.shard_rows,))[0] for file in stored.files}
+            sizes = self.origin.lake.sizes(stored, engine.shard_rows)
             parts = [
-                (replace(stored, files=files), folder / f"{name}-{first}-{n}.parquet")
+                (stored.among(files), folder / f"{name}-{first}-{n}.parquet")
                 for n, files in enumerate(engine.groups(sizes) or [[]])
             ]
             sifted = {**narrow.origin.sifted, name: list(engine.each(work, parts))}

@@ -1,7 +1,9 @@
 """The roll-up: a campaign's counts by segment, bucket and cut-off, cumulative from midnight."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
+from itertools import chain
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,8 +11,10 @@ from scipy import sparse
 
 from touchline import arrays
 from touchline.arrays import Flags, Floats, Ints
-from touchline.retention.state import EXPOSURE, CampaignDay
+from touchline.retention.fingerprints import find
+from touchline.retention.state import EXPOSURE, CampaignDay, Members
 from touchline.settings import DEFAULT_RATIOS, Retention
+from touchline.storage import Place
 from touchline.tables.schema import column_name
 
 EXPOSED = "exposed_users"
@@ -40,53 +44,93 @@ def membership(segment: Ints, bucket: Ints, segments: int, buckets: int) -> spar
 
 
 class Cohorts:
-    """Arrays of cohorts are [segment, bucket, slot]. Segment 0 is the whole campaign."""
+    """Arrays of cohorts are [segment, bucket, slot]. Segment 0 is the whole campaign.
 
-    def __init__(self, state: CampaignDay, ratios: Mapping[str, Ratio]) -> None:
-        self.state, self.ratios = state, ratios
-        self.shape = len(state.day.segments), len(state.buckets), len(state.day.cutoffs)
+    Each is a sum over the campaign's shards, which are read one at a time.
+    """
+
+    def __init__(self, files: Sequence[Place], ratios: Mapping[str, Ratio]) -> None:
+        """`files` hold `Members`, in the order of their keys."""
+        self._first, self._others, self.ratios = Members.load(files[0]), files[1:], ratios
+        self.state: CampaignDay = self._first
+        day = self.state.day
+        self.shape = len(day.segments), len(self.state.buckets), len(day.cutoffs)
+
+    def shards(self) -> Iterator[Members]:
+        return chain([self._first], map(Members.load, self._others))
 
     @cached_property
     def exposed(self) -> Floats:
         return self.counts[EXPOSED]
 
-    def count(self, chosen: Flags) -> Floats:
-        """How many of the chosen members each cohort has."""
-        return self._tally(np.flatnonzero(chosen), self.state.entry[chosen], 1)[0]
+    @cached_property
+    def entered(self) -> Ints:
+        """How many members the campaign has by each slot."""
+        return self.exposed[0].sum(axis=0).astype(int)
+
+    @cached_property
+    def retained(self) -> dict[int, Floats]:
+        """By horizon, where the label is known."""
+        return {horizon: self._count(horizon) for horizon in self._first.returned}
 
     @cached_property
     def counts(self) -> dict[str, Floats]:
         """Every observed metric."""
-        state, kinds = self.state, len(self.state.events)
-        kind = state.event + kinds * arrays.starts(state.actor, state.event)
-        tally = self._tally(state.actor, kind * self.shape[2] + state.slot, 2 * kinds)
-        counts: dict[str, Floats] = {}
-        for name, repeats, firsts in zip(state.events, tally[:kinds], tally[kinds:], strict=True):
-            counts |= {f"{name}_users": firsts, f"{name}_events": firsts + repeats}
-        exposed = counts.pop(f"{EXPOSURE}_users") if counts else self.count(state.entry >= 0)
-        return {EXPOSED: exposed, **counts}
+        if not (kinds := len(self.state.events)):
+            return {EXPOSED: self._count()}
+
+        def tallied(members: Members) -> Floats:
+            kind = members.event + kinds * arrays.starts(members.actor, members.event)
+            cell = kind * self.shape[2] + members.slot
+            return self._tally(members, members.actor, cell, 2 * kinds)
+
+        tally, counts = self._sum(tallied), dict[str, Floats]()
+        for name, more, firsts in zip(self.state.events, tally[:kinds], tally[kinds:], strict=True):
+            counts |= {f"{name}_users": firsts, f"{name}_events": firsts + more}
+        return {EXPOSED: counts.pop(f"{EXPOSURE}_users"), **counts}
+
+    @cached_property
+    def gains(self) -> Floats:
+        """[event, bucket, slot]: the sum of log(1 + a member's count so far)."""
+        shape = len(self.state.events), *self.shape[1:]
+
+        def gained(members: Members) -> Floats:
+            place = members.event, members.bucket[members.actor], members.slot
+            return arrays.totals(np.ravel_multi_index(place, shape), members.gain, prod(shape))
+
+        return self._sum(gained).reshape(shape).cumsum(axis=2)
 
     def parts(self, ratio: Ratio) -> tuple[Floats, Floats]:
         above, below = (self.counts.get(name, np.zeros(self.shape)) for name in ratio)
         return above, below
 
-    def total(self, values: Floats) -> Floats:
-        """Sums over [segment, bucket], of a value for each of the first members."""
-        padded = np.zeros(len(self.state.entry))
-        padded[: len(values)] = values
-        return (self._membership @ padded).reshape(self.shape[:2])
+    def located(self, places: Ints) -> Iterator[tuple[Members, Flags, Ints]]:
+        """Each shard, which of the sorted `places` in the order of entry it holds, and where."""
+        passed = np.append(0, self.entered[:-1])
+        for members in self.shards():
+            own = passed[members.entry] + arrays.place_in_run(arrays.starts(members.entry))
+            passed += np.bincount(members.entry, minlength=len(passed))
+            yield members, *find(places, own)
 
-    @cached_property
-    def _membership(self) -> sparse.csc_array:
-        return membership(self.state.segment, self.state.bucket, *self.shape[:2])
+    def _sum(self, of: Callable[[Members], Floats]) -> Floats:
+        return reduce(np.add, map(of, self.shards()))
 
-    def _tally(self, member: Ints, cell: Ints, kinds: int) -> Floats:
+    def _count(self, horizon: int | None = None) -> Floats:
+        """Of all members, or of those who returned at a horizon."""
+
+        def counted(members: Members) -> Floats:
+            member = np.flatnonzero(members.returned[horizon] if horizon else members.entry >= 0)
+            return self._tally(members, member, members.entry[member], 1)[0]
+
+        return self._sum(counted)
+
+    def _tally(self, members: Members, member: Ints, cell: Ints, kinds: int) -> Floats:
         """[kind, segment, bucket, slot], from rows that each have a member and a (kind, slot)."""
-        (segments, buckets, slots), state = self.shape, self.state
+        segments, buckets, slots = self.shape
         cells, member = kinds * slots, member.astype(np.intp, copy=False)
-        cell = (state.bucket * np.intp(cells))[member] + cell
+        cell = (members.bucket * np.intp(cells))[member] + cell
         tally = np.zeros(segments * buckets * cells)
-        for segment in state.segment.T:
+        for segment in members.segment.T:
             found = np.bincount((segment * np.intp(buckets * cells)).take(member) + cell)
             tally[: len(found)] += found
         return np.moveaxis(tally.reshape(segments, buckets, kinds, slots).cumsum(axis=-1), 2, 0)

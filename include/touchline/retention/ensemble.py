@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import nnls
@@ -11,11 +11,13 @@ from touchline.arrays import Floats, Ints
 from touchline.retention.cohorts import Cohorts
 from touchline.retention.models import Models
 from touchline.retention.models.base import Example
-from touchline.retention.spread import Backtest, Forecast, Spread, of_rate
+from touchline.retention.spread import Backtest, Forecast, Spread, beside, of_rate
 from touchline.saved import Saved
 
 BEST, ANCHOR = "best", "user"
 NAMES = list(Models.model_fields)
+Study = Callable[[Example], Any]
+STUDIES: list[Study] = list(dict.fromkeys(model.study for _, model in Models()))
 # The backtest covers the last labelled days in folds, each forecast by models fitted before it.
 FOLDS, FOLD_DAYS, LEAST_DAYS = 2, 5, 2
 PRIOR_DAYS = 8  # of backtest, by which `best` leans to the anchor
@@ -35,6 +37,10 @@ class Ensemble(Saved):
     weights: dict[str, float] = {ANCHOR: 1}
     spreads: dict[str, Spread] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels to a worker as plain data."""
+        return Ensemble.model_validate, (self.model_dump(),)
+
     def forecasts(self, cohorts: Cohorts, slots: Ints) -> dict[str, Forecast]:
         return {name: model.predict(cohorts, slots) for name, model in self.models}
 
@@ -46,33 +52,47 @@ class Ensemble(Saved):
             yield Issue(name, forecast.mean, *self.spreads[name].interval(forecast, 1), note)
 
 
+class Notes(NamedTuple):
+    """All that a course takes from one campaign's day."""
+
+    lessons: dict[Study, Any]
+    examined: dict[str, Floats]  # each model's backtest cells
+
+    @classmethod
+    def of(cls, example: Example, examiner: Ensemble | None, slots: Ints) -> Self:
+        cohorts, day = example.cohorts, example.cohorts.state.day.date.toordinal()
+        users = cohorts.exposed[..., slots]
+        actual = example.retained[..., slots] / np.maximum(users, 1)
+        forecasts = examiner.forecasts(cohorts, slots) if examiner else {}
+        return cls(
+            {study: study(example) for study in STUDIES},
+            {name: beside(own, actual, day, users > 0) for name, own in forecasts.items()},
+        )
+
+
 class Course:
     """Takes labelled days in order, and forecasts the last few before it learns from them."""
 
     def __init__(self, horizon: int, labelled: list[date]) -> None:
         self._horizon = horizon
-        self._lessons: dict[Callable[[Example], Any], list[tuple[date, Any]]] = {
-            model.study: [] for _, model in Models()
-        }
+        self._lessons: dict[Study, list[tuple[date, Any]]] = {study: [] for study in STUDIES}
         self._backtests = {name: Backtest() for name in NAMES}
         tested = labelled[LEAST_DAYS + horizon :][-FOLDS * FOLD_DAYS :]
         folds = [tested[:-FOLD_DAYS], tested[-FOLD_DAYS:]]
         self._folds = {day: fold for fold in folds for day in fold}
         self._examined: tuple[list[date], Ensemble | None] = [], None
 
-    def examine(self, example: Example, slots: Ints) -> None:
-        cohorts, day = example.cohorts, example.cohorts.state.day.date
+    def examiner(self, day: date) -> Ensemble | None:
+        """The models that are to forecast a past day, if it is in the backtest."""
         if (fold := self._folds.get(day)) and fold != self._examined[0]:
             self._examined = fold, self._fitted(fold)
-        if fold and (ensemble := self._examined[1]):
-            users = cohorts.exposed[..., slots]
-            actual = cohorts.count(example.returned)[..., slots] / np.maximum(users, 1)
-            for name, forecast in ensemble.forecasts(cohorts, slots).items():
-                self._backtests[name].add(forecast, actual, day.toordinal(), users > 0)
+        return self._examined[1] if fold else None
 
-    def study(self, example: Example) -> None:
-        for study, lessons in self._lessons.items():
-            lessons.append((example.cohorts.state.day.date, study(example)))
+    def take(self, day: date, notes: Notes) -> None:
+        for name, cells in notes.examined.items():
+            self._backtests[name].cells.append(cells)
+        for study, lesson in notes.lessons.items():
+            self._lessons[study].append((day, lesson))
 
     def finish(self, day: date) -> Ensemble | None:
         """The models for a day. None if there was no label to learn from."""

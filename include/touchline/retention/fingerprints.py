@@ -11,6 +11,7 @@ from touchline.arrays import Flags, Ints
 # DuckDB's hash alone collides on ids that differ only in every eighth byte. A prefix moves those.
 PROOF = "hash(person)"
 KEY = f"xor({PROOF}, hash('four' || person))"
+KEYS = 2**64
 NOBODY = np.empty(0, np.uint64)
 
 
@@ -28,3 +29,13 @@ def find(keys: Ints, among: Ints) -> tuple[Flags, Ints]:
     place = among.searchsorted(keys)
     found = among.take(place, mode="clip") == keys if len(among) else place < 0
     return found, place[found]
+
+
+def within(keys: range) -> str:
+    """A condition on `_key` that Parquet statistics can answer."""
+    return f"_key BETWEEN {keys.start}::UBIGINT AND {keys.stop - 1}::UBIGINT"
+
+
+def span(keys: Ints) -> range:
+    """The least range that holds them."""
+    return range(int(keys.min()), int(keys.max()) + 1) if len(keys) else range(1)

@@ -1,25 +1,30 @@
 """All that a day's forecasts and verdicts need of the days before it, learned in one pass."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from touchline import clock
-from touchline.arrays import Ints
+from touchline.arrays import Floats, Ints
 from touchline.calendar import Calendar
+from touchline.retention.census import take_census
 from touchline.retention.cohorts import Cohorts, Ratio
-from touchline.retention.ensemble import Course, Ensemble
-from touchline.retention.fingerprints import NOBODY, find
+from touchline.retention.ensemble import Course, Ensemble, Notes
+from touchline.retention.fingerprints import NOBODY, find, span
+from touchline.retention.logs import Logs
 from touchline.retention.models.base import Example, Habitat
-from touchline.retention.pace import Pace
-from touchline.retention.panel import Logs, Panel
-from touchline.retention.pooling import Pool, Trials
+from touchline.retention.pace import Curves, Pace
+from touchline.retention.pooling import Pool
 from touchline.retention.spread import Backtest
+from touchline.retention.users import Users
 from touchline.saved import Saved
+from touchline.storage import Place
 
 BYSTANDERS_A_DAY = 5000
 PACE_TEST_DAYS = 7
@@ -36,109 +41,111 @@ Track = Callable[[Sequence[date], str], Iterable[date]]
 
 
 def learn(
-    logs: Logs, day: date, first_day: date, track: Track
-) -> tuple[Learned, dict[str, Trials]]:
-    """From `first_day` to the day before `day`, by the labels that are complete by then."""
-    settings, last = logs.settings, day - clock.DAY
-    panel, days = Panel(logs, first_day, last), clock.days_from(first_day, last)
-    habitat, ratios = _habitat(panel, logs, first_day), Ratio.declared(settings.retention)
-    pace, pace_tests = Pace(), dict[str, Backtest]()
-    pupils = {h: _Pupil(h, day, days, panel, habitat) for h in settings.retention.horizons}
-    pool = Pool(day, pupils, lambda horizon: pupils[horizon].ensemble)
+    logs: Logs, day: date, first_day: date, track: Track, pool: Pool | None = None
+) -> Learned:
+    """From `first_day` to the day before `day`, by the labels that are complete by then.
+
+    The `pool` takes those days as well, to save it a scan of its own.
+    """
+    rules, last = logs.settings.retention, day - clock.DAY
+    users, days = Users(logs, first_day, last), clock.days_from(first_day, last)
+    habitat, known = _habitat(users, first_day), users.active_users
+    labelled = {h: [d for d in days if {d, d + h * clock.DAY} <= {*known}] for h in rules.horizons}
+    courses = {horizon: Course(horizon, own) for horizon, own in labelled.items()}
+    ensemble = cache(lambda horizon: courses[horizon].finish(day))
+    pace, pace_tests = Pace(), defaultdict[str, Backtest](Backtest)
     with threadpool_limits(1):  # the matrices are small
         for past in track(days, "Learning"):
-            sample = _sample(panel, past)[0]
-            audience = panel.audience(past, also=sample)
-            campaigns = [Cohorts(state, ratios) for state in audience.sound_campaigns()]
-            tested = _random(past).permutation(len(campaigns))[:TESTED_CAMPAIGNS]
-            slots = audience.day.slots_at(TESTED_HOURS)
-            if (day - past).days <= PACE_TEST_DAYS and pace.curves_:
-                for n in tested:
-                    pace.rehearse(campaigns[n], slots, pace_tests)
-            for cohorts in campaigns:
-                pace.observe(cohorts)
-            bystanders = Cohorts(audience.bystanders(sample), ratios)
-            for pupil in pupils.values():
-                pupil.take(past, campaigns, bystanders, tested, slots)
-            for cohorts in campaigns:
-                pool.take(cohorts)
-        ensembles = {h: pupil.ensemble for h, pupil in pupils.items() if pupil.ensemble}
-    return Learned(pace=pace.calibrated(pace_tests), ensembles=ensembles), pool.trials
+            with logs.engine.scratch() as folder:
+                census = take_census(users, past, folder, bystanders=_sample(users, past)[0])
+                campaigns = list(census.files.values())
+                horizons = [h for h in courses if past in labelled[h]]
+                lesson = _Lesson(
+                    Ratio.declared(rules),
+                    habitat,
+                    len(campaigns),
+                    {*_random(past).permutation(len(campaigns))[:TESTED_CAMPAIGNS].tolist()},
+                    pace if (day - past).days <= PACE_TEST_DAYS and pace.curves_ else None,
+                    {h: courses[h].examiner(past) if campaigns else None for h in horizons},
+                )
+                groups = enumerate(filter(None, [*campaigns, census.bystanders]))
+                for curves, rehearsed, notes in list(logs.engine.each_small(lesson.study, groups)):
+                    pace.observe(curves)
+                    for name, cells in rehearsed.items():
+                        pace_tests[name].cells.append(cells)
+                    for horizon, noted in notes.items():
+                        courses[horizon].take(past, noted)
+                if pool:
+                    pool.take(past, campaigns, ensemble)
+        ensembles = {horizon: own for horizon in courses if (own := ensemble(horizon))}
+    return Learned(pace=pace.calibrated(pace_tests), ensembles=ensembles)
 
 
 def pool_again(
-    logs: Logs, day: date, first_day: date, track: Track, learned: Learned
-) -> dict[str, Trials]:
-    """The trials that `learn` gives, under models that are already there."""
-    rules, last = logs.settings.retention, day - clock.DAY
-    panel, pool = Panel(logs, first_day, last), Pool(day, rules.horizons, learned.ensembles.get)
-    for past in track(clock.days_from(first_day, last), "Pooling tests"):
-        for state in panel.audience(past).sound_campaigns():
-            pool.take(Cohorts(state, Ratio.declared(rules)))
-    return pool.trials
+    logs: Logs, day: date, first_day: date, track: Track, pool: Pool, learned: Learned
+) -> None:
+    """Fill the pool as `learn` does, under models that are already there."""
+    users = Users(logs, first_day, day - clock.DAY)
+    for past in track(clock.days_from(first_day, day - clock.DAY), "Pooling tests"):
+        with logs.engine.scratch() as folder:
+            pool.take(past, take_census(users, past, folder).files.values(), learned.ensembles.get)
 
 
-class _Pupil:
-    """One horizon's learning."""
+@dataclass(frozen=True)
+class _Lesson:
+    """What is to be drawn from each of a past day's campaigns. Its bystanders come last."""
 
-    def __init__(
-        self, horizon: int, day: date, days: list[date], panel: Panel, habitat: Habitat
-    ) -> None:
-        self.horizon, self._day, self._habitat = horizon, day, habitat
-        known = panel.active_users
-        self._labelled = [d for d in days if d in known and d + horizon * clock.DAY in known]
-        self._course = Course(horizon, self._labelled)
+    ratios: dict[str, Ratio]
+    habitat: Habitat
+    campaigns: int
+    tested: set[int]
+    pace: Pace | None  # if it is to be tested
+    examiners: dict[int, Ensemble | None]  # for each horizon at which the day has labels
 
-    @cached_property
-    def ensemble(self) -> Ensemble | None:
-        return self._course.finish(self._day)
-
-    def take(
-        self, past: date, campaigns: list[Cohorts], bystanders: Cohorts, tested: Ints, slots: Ints
-    ) -> None:
-        if past in self._labelled:
-            for n in tested:
-                self._course.examine(self._example(campaigns[n], 1), slots)
-            for cohorts in campaigns:
-                self._course.study(self._example(cohorts, len(campaigns)))
-            if len(bystanders.state.user):
-                self._course.study(self._example(bystanders, len(campaigns) + 1))
-
-    def _example(self, cohorts: Cohorts, campaigns: int) -> Example:
-        state = cohorts.state
-        random = _random(state.day.date, zlib.crc32(state.campaign.name.encode()))
-        returned = state.returned[self.horizon]
-        return Example(cohorts, returned, self.horizon, self._habitat, campaigns, random)
+    def study(
+        self, group: tuple[int, list[Place]]
+    ) -> tuple[Curves, dict[str, Floats], dict[int, Notes]]:
+        number, cohorts = group[0], Cohorts(group[1], self.ratios)
+        state, tested, exposed = cohorts.state, number in self.tested, number < self.campaigns
+        slots, notes = state.day.slots_at(TESTED_HOURS), {}
+        for horizon, examiner in self.examiners.items():
+            random = _random(state.day.date, zlib.crc32(state.campaign.name.encode()))
+            example = Example(
+                cohorts, horizon, self.habitat, max(self.campaigns, number + 1), random
+            )
+            notes[horizon] = Notes.of(example, examiner if tested else None, slots)
+        rehearsed = self.pace.rehearse(cohorts, slots) if self.pace and tested else {}
+        return Pace.study(cohorts) if exposed else {}, rehearsed, notes
 
 
 def _random(day: date, *more: int) -> np.random.Generator:
     return np.random.default_rng([day.toordinal(), *more])
 
 
-def _sample(panel: Panel, day: date) -> tuple[Ints, Ints]:
+def _sample(users: Users, day: date) -> tuple[Ints, Ints]:
     """Some of the day's active users, with their uses. The lowest keys are as good as random."""
-    keys, uses = panel.active(day) if day in panel.active_users else (NOBODY, np.arange(0))
-    return keys[:BYSTANDERS_A_DAY], uses[:BYSTANDERS_A_DAY]
+    known = day in users.active_users
+    return users.active(day, most=BYSTANDERS_A_DAY) if known else (NOBODY, np.arange(0))
 
 
-def _habitat(panel: Panel, logs: Logs, first_day: date) -> Habitat:
-    known = [day for day in panel.active_users if day >= first_day]
-    samples = {day: _sample(panel, day) for day in known}
+def _habitat(users: Users, first_day: date) -> Habitat:
+    known = [day for day in users.active_users if day >= first_day]
+    samples = {day: _sample(users, day) for day in known}
     back = [
-        find(samples[day][0], panel.active(day + clock.DAY)[0])[0]
-        for day in known
+        find(keys, users.active(day + clock.DAY, span(keys))[0])[0]
+        for day, (keys, _) in samples.items()
         if day + clock.DAY in known
     ]
     counts = np.concatenate([[1], *(uses for _, uses in samples.values())])
     most = int(np.quantile(counts, 0.98))
-    calendar = Calendar.of(logs.settings)
+    calendar = Calendar.of(users.logs.settings)
     return Habitat(
         calendar=calendar,
-        swing=_swing({day: panel.active_users[day] for day in known}, calendar),
-        log_began=min(panel.active_users, default=first_day),
+        swing=_swing({day: users.active_users[day] for day in known}, calendar),
+        log_began=min(users.active_users, default=first_day),
         first_day=first_day,
         return_rate=min((sum(b.sum() for b in back) + 1) / (sum(map(len, back)) + 3), 0.95),
-        active_users=sum(panel.active_users[day] for day in known) / max(len(known), 1) or 1,
+        active_users=sum(users.active_users[day] for day in known) / max(len(known), 1) or 1,
         uses=np.minimum(counts, most).mean(),
         most_uses=most,
     )

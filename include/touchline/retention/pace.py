@@ -12,7 +12,7 @@ import numpy as np
 from touchline.arrays import Floats, Ints
 from touchline.labels import fold
 from touchline.retention.cohorts import EXPOSED, Cohorts, Ratio, steadied
-from touchline.retention.spread import Backtest, Forecast, Spread
+from touchline.retention.spread import Backtest, Forecast, Spread, beside
 from touchline.saved import Array, Saved
 
 TARGETS = ("next_hour", "end_of_day")
@@ -22,29 +22,38 @@ BORROWED_USERS = 300
 PRIOR_EVENTS = 15
 DOUBT = 0.05**2
 
+Curves = dict[str, dict[str, Array]]  # by group of campaigns, and by count
+
 
 class Pace(Saved):
-    curves_: dict[str, dict[str, Array]] = {}  # by group of campaigns, and by count
+    curves_: Curves = {}
     spreads_: dict[str, Spread] = {}
 
-    def observe(self, cohorts: Cohorts) -> None:
-        """Learn from a whole day."""
+    @staticmethod
+    def study(cohorts: Cohorts) -> Curves:
+        """Of a whole day."""
         at_hours = cohorts.state.day.slots_at(HOURS)
-        for group in _groups(cohorts):
-            curves = self.curves_.setdefault(group, {})
-            for name, counts in cohorts.counts.items():
-                curves[name] = curves.get(name, 0) + counts[0].sum(axis=0)[at_hours]
+        own = {name: counts[0].sum(axis=0)[at_hours] for name, counts in cohorts.counts.items()}
+        return dict.fromkeys(_groups(cohorts), own)
 
-    def rehearse(self, cohorts: Cohorts, slots: Ints, backtests: dict[str, Backtest]) -> None:
-        """Forecast a day that is not yet observed, and keep the errors."""
+    def observe(self, studied: Curves) -> None:
+        for group, own in studied.items():
+            curves = self.curves_.setdefault(group, {})
+            for name, counts in own.items():
+                curves[name] = curves.get(name, 0) + counts
+
+    def rehearse(self, cohorts: Cohorts, slots: Ints) -> dict[str, Floats]:
+        """Backtests' cells, from forecasting a day that is not yet observed."""
+        cells = {}
         for metric, target, later, forecast in self._forecasts(cohorts, slots):
             above, below = cohorts.parts(cohorts.ratios[metric])
-            backtests.setdefault(f"{metric} {target}", Backtest()).add(
+            cells[f"{metric} {target}"] = beside(
                 forecast,
                 above[..., later] / np.maximum(below[..., later], 1),
                 cohorts.state.day.date.toordinal(),
                 (below[..., slots] > 0) & self.knows(cohorts, metric, slots),
             )
+        return cells
 
     def calibrated(self, backtests: dict[str, Backtest]) -> Self:
         self.spreads_ = {name: Spread().fit(*test.columns()) for name, test in backtests.items()}

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from touchline.arrays import Flags, Ints
+from touchline.arrays import Flags, Floats, Ints
+from touchline.retention.archive import Archive, Filed, Sheet
 from touchline.retention.cohorts import EXPOSED, Cohorts
 from touchline.retention.learning import Learned
-from touchline.retention.trial import Trial
+from touchline.retention.models.user import UserLevel
+from touchline.retention.trial import Moments, Today, Trial
 from touchline.retention.verdict import Reading
 from touchline.settings import Retention
 from touchline.tables import campaigns as tables
@@ -27,22 +29,22 @@ def observed(cohorts: Cohorts, slots: Ints) -> Rows:
             above, below = (part[..., slots] for part in cohorts.parts(ratio))
             columns[name] = np.where(below > 0, above / below, np.nan)
         yield tables.COHORT_HOURLY, cells.rows(columns)
-        for horizon, returned in cohorts.state.returned.items():
-            retained = cohorts.count(returned)[..., slots]
+        for horizon, by_slot in cohorts.retained.items():
+            retained = by_slot[..., slots]
             actual = {"retained_users": retained, "retention": retained / users, EXPOSED: users}
             yield tables.RETENTION_ACTUAL, cells.rows(actual, horizon=horizon)
 
 
 def issued(
-    cohorts: Cohorts, slots: Ints, learned: Learned, trials: Mapping[int, Trial], rules: Retention
+    cohorts: Cohorts, slots: Ints, learned: Learned, archive: Archive, rules: Retention
 ) -> Rows:
-    """Forecasts, and verdicts on the days in `trials` and on this one up to each slot."""
+    """Forecasts, and verdicts on the days in `archive` and on this one up to each slot."""
     yield from _forecasts(cohorts, slots, learned)
-    yield from _verdicts(cohorts, slots, learned, trials, rules)
+    yield from _verdicts(cohorts, slots, learned, archive, rules)
 
 
 def _forecasts(cohorts: Cohorts, slots: Ints, learned: Learned) -> Rows:
-    if not len(cohorts.state.user):
+    if not cohorts.entered[-1]:
         return
     cells, users = _Cells(cohorts, slots), cohorts.exposed[..., slots]
     for horizon, ensemble in learned.ensembles.items():
@@ -64,25 +66,24 @@ def _forecasts(cohorts: Cohorts, slots: Ints, learned: Learned) -> Rows:
 
 
 def _verdicts(
-    cohorts: Cohorts, slots: Ints, learned: Learned, trials: Mapping[int, Trial], rules: Retention
+    cohorts: Cohorts, slots: Ints, learned: Learned, archive: Archive, rules: Retention
 ) -> Rows:
     state, day = cohorts.state, cohorts.state.day
-    verdicts, segments = [], []
+    verdicts, segments, trials = [], [], archive.trials(state.campaign.name)
     for horizon in sorted({*rules.horizons}):
         if (day.date - state.campaign.end).days > horizon + 1:  # its last verdict stands
             continue
-        joined = (trials.get(horizon) or Trial.beginning(state)).joined(state)
-        earlier, actual = joined.earlier()
+        filed = trials.get(horizon) or Filed(trial=Trial.beginning(state))
+        trial = filed.trial.including(state)
         user = learned.ensembles[horizon].models.user if horizon in learned.ensembles else None
-        for slot in slots.tolist():
-            members = state.members_by(slot) * state.campaign.tests_on(day.date)
-            chances = user.blind_chances(cohorts, slot) if user and members else np.zeros(members)
+        so_far = _with_today(cohorts, slots, user, trial, archive, filed.sheets)
+        for slot, pooled, crossovers in zip(slots.tolist(), *so_far, strict=True):
             reading = Reading(
                 state.campaign,
-                joined.trial,
-                joined.with_chances(earlier, chances),
-                actual,
-                joined.crossovers(members),
+                trial,
+                Moments(*pooled),
+                Moments(*trial.actual),
+                crossovers,
                 rules.max_crossover,
                 horizon,
                 day.date,
@@ -92,7 +93,7 @@ def _verdicts(
             if not any(reading.users.values()):
                 continue
             key = {"date": day.date, "as_of": int(day.cutoffs[slot]), "horizon": horizon}
-            key |= {"campaign": state.campaign.name, "since": joined.trial.since}
+            key |= {"campaign": state.campaign.name, "since": trial.since}
             for verdict, lifts in reading.verdicts():
                 verdicts.append(verdict | key)
                 segments += [lift | key for lift in lifts]
@@ -101,6 +102,27 @@ def _verdicts(
             table,
             pa.Table.from_pylist(rows, table.schema).drop_columns(["model_version", "replay"]),
         )
+
+
+def _with_today(
+    cohorts: Cohorts,
+    slots: Ints,
+    user: UserLevel | None,
+    trial: Trial,
+    archive: Archive,
+    sheets: list[Sheet],
+) -> tuple[list[Floats], list[int]]:
+    """The trial's pooled moments and its crossovers, with the day's members by each slot."""
+    pooled, crossovers = [trial.pooled.copy() for _ in slots], [trial.crossovers] * len(slots)
+    testing = len(slots) and cohorts.state.campaign.tests_on(cohorts.state.day.date)
+    for members in cohorts.shards() if testing else ():
+        today = Today(trial, archive.rows_of(sheets, members.user), members)
+        for n, slot in enumerate(slots.tolist()):
+            count = members.members_by(slot)
+            chances = user.blind_chances(cohorts, members, slot) if user else np.zeros(count)
+            pooled[n] += today.change(chances)
+            crossovers[n] += today.crossovers(count)
+    return pooled, crossovers
 
 
 class _Cells:

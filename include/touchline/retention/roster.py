@@ -1,6 +1,7 @@
 """Who was in each campaign on a day, and what they did there."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -29,7 +30,7 @@ class Kind(NamedTuple):
 
 @dataclass(frozen=True)
 class Roster:
-    """The fields of `CampaignDay` that its events give."""
+    """The fields of `Members` that its events give."""
 
     campaign: Campaign
     buckets: list[str]
@@ -48,23 +49,21 @@ class Roster:
         bucket = np.zeros(len(user), np.uint8)
         return cls(campaign, buckets, [], user, bucket, entry, NOTHING, NOTHING, NOTHING)
 
-    @classmethod
-    def joined(cls, shards: list["Roster"]) -> "Roster":
-        user, bucket, entry, event, slot = (
-            np.concatenate([getattr(shard, name) for shard in shards])
-            for name in ("user", "bucket", "entry", "event", "slot")
-        )
-        firsts = np.cumsum([0, *(len(shard.user) for shard in shards)])
-        member = entry.argsort(kind="stable")
-        place = member.argsort().astype(np.int32)
-        actor = np.concatenate([place[s.actor + n] for s, n in zip(shards, firsts, strict=False)])
-        order = actor.argsort(kind="stable")
-        members, events = (user, bucket, entry), (actor, event, slot)
-        return cls(
-            *(shards[0].campaign, shards[0].buckets, shards[0].events),
-            *(column[member] for column in members),
-            *(column[order] for column in events),
-        )
+    def cut(self, most: int) -> Iterator["Roster"]:
+        """In the order of their keys, parts of about `most` members or fewer."""
+        if len(self.user) <= most:
+            yield self
+            return
+        part = np.unique(np.sort(self.user)[most::most]).searchsorted(self.user, "right")
+        of_event = part[self.actor]
+        for n in range(part.max() + 1):
+            member, own = np.flatnonzero(part == n), np.flatnonzero(of_event == n)
+            actor = member.searchsorted(self.actor[own]).astype(np.int32)
+            yield Roster(
+                *(self.campaign, self.buckets, self.events),
+                *(self.user[member], self.bucket[member], self.entry[member]),
+                *(actor, self.event[own], self.slot[own]),
+            )
 
 
 class Happenings:

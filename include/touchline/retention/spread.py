@@ -74,16 +74,17 @@ def of_rate(mean: Floats, doubt: Floats | float, users: Floats) -> Forecast:
     return Forecast(mean, scale / np.maximum(users, 1), scale, np.broadcast_to(doubt, mean.shape))
 
 
+def beside(forecast: Forecast, actual: Floats, day: int, kept: arrays.Flags) -> Floats:
+    """Some cells of a backtest."""
+    return np.stack([column[kept] for column in (*forecast, actual, np.full(actual.shape, day))])
+
+
 class Backtest:
     """Past forecasts beside what happened."""
 
     def __init__(self) -> None:
-        self._cells = [np.empty((len(Forecast._fields) + 2, 0))]
-
-    def add(self, forecast: Forecast, actual: Floats, day: int, kept: arrays.Flags) -> None:
-        columns = (*forecast, actual, np.full(actual.shape, day))
-        self._cells.append(np.stack([column[kept] for column in columns]))
+        self.cells: list[Floats] = [np.empty((len(Forecast._fields) + 2, 0))]
 
     def columns(self) -> tuple[Forecast, Floats, Ints]:
-        *forecast, actual, day = np.hstack(self._cells)
+        *forecast, actual, day = np.hstack(self.cells)
         return Forecast(*forecast), actual, day.astype(int)

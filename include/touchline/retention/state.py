@@ -4,7 +4,12 @@ A slot is an hour of the day: slot 0 ends at the first cut-off. A member is a us
 """
 
 from datetime import date
+from functools import cached_property
 
+import numpy as np
+
+from touchline import arrays
+from touchline.arrays import Floats
 from touchline.retention.campaigns import Campaign
 from touchline.saved import Array, Saved
 
@@ -34,6 +39,10 @@ class CampaignDay(Saved):
     buckets: list[str]
     events: list[str]
 
+
+class Members(CampaignDay):
+    """One shard of a campaign's day: the users whose keys lie in some range."""
+
     # For each member, in order of entry: so those at any cut-off come first.
     user: Array  # the key of their fingerprint
     bucket: Array
@@ -50,3 +59,8 @@ class CampaignDay(Saved):
 
     def members_by(self, slot: int) -> int:
         return int(self.entry.searchsorted(slot, "right"))
+
+    @cached_property
+    def gain(self) -> Floats:
+        """What each event adds to log(1 + the member's count of its kind)."""
+        return np.log1p(1 / (1.0 + arrays.place_in_run(arrays.starts(self.actor, self.event))))

@@ -1,17 +1,17 @@
 """An A/B test's days, pooled by user. A user's outcome is their mean over the days exposed."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from touchline import arrays
 from touchline.arrays import Flags, Floats, Ints
 from touchline.labels import fold
 from touchline.retention.cohorts import membership
-from touchline.retention.fingerprints import NOBODY
-from touchline.retention.state import CampaignDay, Segment
+from touchline.retention.state import CampaignDay, Members, Segment
 from touchline.saved import Array, Saved
 
 Item = TypeVar("Item")
@@ -19,67 +19,44 @@ NO_SEGMENT = ("", "")  # pads the rows of users who came when there were fewer t
 DAYS, OUTCOME, OUTCOME_NOISE, LABELLED, RETAINED = range(5)
 
 
-class Trial(Saved):
-    name: str
-    since: date
-    last: date  # on which somebody was exposed
-    newcomers: int = 0  # on that day
-    buckets: list[str] = []
-    segments: list[Segment] = []
+class Subjects(Saved):
+    """Some of a test's users, in order of first exposure."""
 
-    # For each user, in order of first exposure.
-    user: Array = NOBODY
-    bucket: Array = np.empty(0, np.int16)
-    segment: Array = np.empty((0, 0), np.int32)  # at first exposure, so no treatment can move it
-    crossed: Array = np.empty(0, bool)  # also seen in another bucket
-    sums: Array = np.empty((0, 5), np.float32)
-
-    def joined(self, state: CampaignDay) -> "Joined":
-        """With a day's new users, though none of its outcomes."""
-        shown = {fold(name): name for name in (*self.buckets, *state.buckets)}
-        bucket = _places(list(map(fold, state.buckets)), list(shown))[state.bucket]
-        row, user = pd.factorize(np.concatenate([self.user, state.user]))
-        row = row[len(self.user) :]
-        rows, first = np.unique(row, return_index=True)
-        new = first[rows >= len(self.user)]
-
-        segments = list(dict.fromkeys([*self.segments, *state.day.segments, NO_SEGMENT]))
-        width = max(self.segment.shape[1], state.segment.shape[1])
-        segment = np.full((len(user), width), segments.index(NO_SEGMENT), np.int32)
-        segment[: len(self.user), : self.segment.shape[1]] = self.segment
-        today = _places(state.day.segments, segments)[state.segment[new]]
-        segment[len(self.user) :, : today.shape[1]] = today
-        trial = Trial(
-            name=self.name,
-            since=self.since,
-            last=self.last,
-            newcomers=self.newcomers,
-            buckets=list(shown.values()),
-            segments=segments,
-            user=user,
-            bucket=np.append(self.bucket, bucket[new]).astype(np.int16),
-            segment=segment,
-            crossed=np.append(self.crossed, np.zeros(len(new), bool)),
-            sums=np.vstack([self.sums, np.zeros((len(new), 5), np.float32)]),
-        )
-        return Joined(trial, row, trial.bucket[row] != bucket)
-
-    def after(self, state: CampaignDay, outcome: Floats | Flags) -> "Trial":
-        """With a whole day: its labels, or else its members' chances."""
-        joined = self.joined(state)
-        trial, own = joined.trial, ~joined.strays
-        trial.sums[joined.row[own]] += _day_sums(outcome[own])
-        trial.crossed[joined.row[joined.strays]] = True
-        trial.last, trial.newcomers = state.day.date, max(len(trial.user) - len(self.user), 1)
-        return trial
+    buckets: list[str]
+    segments: list[Segment]
+    user: Array
+    bucket: Array
+    segment: Array  # at first exposure, so no treatment can move it
+    crossed: Array  # also seen in another bucket
+    sums: Array
 
     @classmethod
-    def beginning(cls, state: CampaignDay) -> Self:
-        return cls(name=state.campaign.name, since=state.day.date, last=state.day.date)
+    def of(cls, members: Members, outcome: Floats | Flags | None = None) -> Self:
+        """A row for each member, with the day's label or chance if there is one."""
+        count = len(members.user)
+        sums = np.zeros((count, 5)) if outcome is None else _day_sums(outcome)
+        return cls(
+            buckets=members.buckets,
+            segments=members.day.segments,
+            user=members.user,
+            bucket=members.bucket,
+            segment=members.segment,
+            crossed=np.zeros(count, bool),
+            sums=sums.astype(np.float32),
+        )
+
+    def take(self, rows: Ints) -> Self:
+        names = ("user", "bucket", "segment", "crossed", "sums")
+        return self.model_copy(update={n: getattr(self, n).take(rows, axis=0) for n in names})
 
 
-@dataclass(frozen=True)
-class Moments:
+class Merged(NamedTuple):
+    subjects: Subjects  # with one row a user
+    row: Ints  # where each of the rows that were given went
+    strays: Flags  # whether it was in a second bucket, and so does not count
+
+
+class Moments(NamedTuple):
     """By [segment, bucket]: users, the sum of their outcomes, and of the squares."""
 
     users: Floats
@@ -87,34 +64,98 @@ class Moments:
     squares: Floats
 
 
-class Joined:
-    def __init__(self, trial: Trial, row: Ints, strays: Flags) -> None:
-        """`row` is each member's place in the trial; `strays` are in a second bucket."""
-        self.trial, self.row, self.strays = trial, row, strays
-        self._shape = len(trial.segments), len(trial.buckets)
+class Trial(Saved):
+    """What a test's whole days add up to."""
 
-    def earlier(self) -> tuple[Floats, Moments]:
-        """The earlier days' moments, as `with_chances` takes them, and those of actuals alone."""
-        sums = self.trial.sums.astype(float)
-        labelled = np.column_stack([sums[:, LABELLED], sums[:, RETAINED], np.zeros(len(sums))])
-        return self._summed(slice(None), _powers(sums)), Moments(
-            *self._summed(slice(None), _powers(labelled))
+    name: str
+    since: date
+    last: date  # on which somebody was exposed
+    newcomers: int = 0  # on that day
+    crossovers: int = 0
+    buckets: list[str] = []
+    segments: list[Segment] = []
+    pooled: Array = np.zeros((3, 0, 0))  # as in `Moments`, with chances for labels to come
+    actual: Array = np.zeros((3, 0, 0))  # of labels alone
+
+    @classmethod
+    def beginning(cls, state: CampaignDay) -> Self:
+        return cls(name=state.campaign.name, since=state.day.date, last=state.day.date)
+
+    def including(self, state: CampaignDay) -> Self:
+        """With room for a day's buckets and segments."""
+        buckets = list({fold(name): name for name in (*self.buckets, *state.buckets)}.values())
+        segments = list(dict.fromkeys([*self.segments, *state.day.segments, NO_SEGMENT]))
+        more = (
+            (0, 0),
+            (0, len(segments) - len(self.segments)),
+            (0, len(buckets) - len(self.buckets)),
         )
+        moments = {"pooled": np.pad(self.pooled, more), "actual": np.pad(self.actual, more)}
+        return self.model_copy(update={"buckets": buckets, "segments": segments, **moments})
 
-    def with_chances(self, earlier: Floats, chances: Floats) -> Moments:
-        """With the day's first members. Only their rows change, so only those are summed."""
-        own = np.flatnonzero(~self.strays[: len(chances)])
-        before = self.trial.sums.take(self.row[own], axis=0).astype(float)
-        change = _powers(before + _day_sums(chances[own])) - _powers(before)
-        return Moments(*(earlier + self._summed(self.row[own], change)))
+    def merged(self, parts: Sequence[Subjects]) -> Merged:
+        """Of parts in order of time."""
+        row, user = pd.factorize(np.concatenate([part.user for part in parts]))
+        first = np.flatnonzero(arrays.starts(np.maximum.accumulate(row)))
+        folded, width = list(map(fold, self.buckets)), max(p.segment.shape[1] for p in parts)
+        bucket = np.concatenate([_places(map(fold, p.buckets), folded)[p.bucket] for p in parts])
+        segment = np.full((len(user), width), self.segments.index(NO_SEGMENT), np.int32)
+        low = 0
+        for part in parts:
+            new = slice(*first.searchsorted([low, low + len(part.user)]))
+            own = part.segment.take(first[new] - low, axis=0)
+            segment[new, : own.shape[1]] = _places(part.segments, self.segments)[own]
+            low += len(part.user)
+        strays = bucket[first][row] != bucket
+        crossed = strays | np.concatenate([part.crossed for part in parts])
+        sums = np.concatenate([part.sums for part in parts])
+        sums[strays] = 0
+        subjects = Subjects(
+            buckets=self.buckets,
+            segments=self.segments,
+            user=user,
+            bucket=bucket[first].astype(np.int16),
+            segment=segment,
+            crossed=np.bincount(row[crossed], minlength=len(user)) > 0,
+            sums=np.column_stack([arrays.totals(row, s, len(user)) for s in sums.T]).astype("f4"),
+        )
+        return Merged(subjects, row, strays)
+
+    def count_in(self, subjects: Subjects) -> None:
+        """Merged users whom it has not yet counted."""
+        sums = subjects.sums.astype(float)
+        labelled = np.column_stack([sums[:, LABELLED], sums[:, RETAINED], np.zeros(len(sums))])
+        self.pooled = self.pooled + _summed(subjects, _powers(sums))
+        self.actual = self.actual + _summed(subjects, _powers(labelled))
+        self.crossovers += int(subjects.crossed.sum())
+
+
+class Today:
+    """What some of a day's members change in a trial."""
+
+    def __init__(self, trial: Trial, known: Sequence[Subjects], members: Members) -> None:
+        """`known` has the trial's rows for these members."""
+        subjects, row, strays = trial.merged([*known, Subjects.of(members)])
+        earlier = len(row) - len(members.user)
+        self._row, self._strays, self._subjects = row[earlier:], strays[earlier:], subjects
+        self._crossed = np.concatenate([*(own.crossed for own in known), self._row < 0])
+
+    def change(self, chances: Floats) -> Floats:
+        """In the pooled moments, by the first members' chances."""
+        own = np.flatnonzero(~self._strays[: len(chances)])
+        subjects = self._subjects.take(self._row[own])
+        before = subjects.sums.astype(float)
+        return _summed(subjects, _powers(before + _day_sums(chances[own])) - _powers(before))
 
     def crossovers(self, members: int) -> int:
-        today = np.unique(self.row[:members][self.strays[:members]])
-        return int(self.trial.crossed.sum() + np.count_nonzero(~self.trial.crossed[today]))
+        """How many more users the first members put in a second bucket."""
+        strays = np.unique(self._row[:members][self._strays[:members]])
+        return int(np.count_nonzero(~self._crossed[strays]))
 
-    def _summed(self, rows: Ints | slice, values: Floats) -> Floats:
-        cohorts = membership(self.trial.segment[rows], self.trial.bucket[rows], *self._shape)
-        return (cohorts @ values).T.reshape(3, *self._shape)
+
+def _summed(subjects: Subjects, values: Floats) -> Floats:
+    shape = len(subjects.segments), len(subjects.buckets)
+    return (membership(subjects.segment, subjects.bucket, *shape) @ values).T.reshape(3, *shape)
 
 
 def _day_sums(outcome: Floats | Flags) -> Floats:
@@ -130,6 +171,6 @@ def _powers(sums: Floats) -> Floats:
     return np.column_stack([sums[:, DAYS] > 0, mean, mean**2 + sums[:, OUTCOME_NOISE] / days**2])
 
 
-def _places(items: list[Item], among: list[Item]) -> Ints:
+def _places(items: Iterable[Item], among: list[Item]) -> Ints:
     place = {item: n for n, item in enumerate(among)}
     return np.array([place[item] for item in items], np.int32)

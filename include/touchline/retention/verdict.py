@@ -165,8 +165,9 @@ class Reading:
 
     def _segments(self, arm: str, pair: tuple[int, int], risk: float) -> Iterator[dict[str, Any]]:
         whole = self.pooled
-        rest = Moments(*(part[0] - part for part in (whole.users, whole.total, whole.squares)))
+        rest = Moments(*(part[0] - part for part in whole))
         tested = Lift.of(whole, *pair, risk).enough & Lift.of(rest, *pair, risk).enough
+        tested[self.trial.segments.index(NO_SEGMENT)] = False
         risk /= max(tested.sum(), 1)
         inside, outside = Lift.of(whole, *pair, risk), Lift.of(rest, *pair, risk)
         differs = np.abs(inside.size - outside.size) > reach(
@@ -174,14 +175,13 @@ class Reading:
         )
         bounds = inside.bounds.T.tolist()
         for n in np.flatnonzero(tested):
-            if (segment := self.trial.segments[n]) != NO_SEGMENT:
-                yield {
-                    **dict(zip(("tag", "tag_value"), segment, strict=True)),
-                    **dict(zip(("lift", "low", "high"), bounds[n], strict=True)),
-                    "bucket": arm,
-                    "differs": bool(differs[n]),
-                    "users": round(whole.users[n, pair[0]]),
-                }
+            yield {
+                **dict(zip(("tag", "tag_value"), self.trial.segments[n], strict=True)),
+                **dict(zip(("lift", "low", "high"), bounds[n], strict=True)),
+                "bucket": arm,
+                "differs": bool(differs[n]),
+                "users": round(whole.users[n, pair[0]]),
+            }
 
     def _outlook(self, pooled: Lift, actual: Lift) -> str:
         if self.today > self.campaign.end:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,11 @@ from touchline.pipelines.hourly.training import first_day
 from touchline.pipelines.intake import Manifest, ingest
 from touchline.pipelines.progress import Track, untracked
 from touchline.pipelines.snapshot import Run, Snapshot
+from touchline.retention.census import take_census
 from touchline.retention.cohorts import Cohorts, Ratio
-from touchline.retention.learning import learn
-from touchline.retention.panel import Panel
+from touchline.retention.learning import Learned, learn
+from touchline.retention.users import Users
+from touchline.storage import Place
 from touchline.tables.sources import CAMPAIGN_EVENTS, HOURLY_SOURCES
 from touchline.workspace import Workspace
 
@@ -59,22 +62,31 @@ def errors(
 
 
 def _errors(logs: LakeLogs, day: date, hour: int) -> list[pd.DataFrame]:
-    rules, parts = logs.settings.retention, []
-    learned, _ = learn(logs, day, first_day(logs, day), untracked)
-    panel = Panel(logs, day, day + max(rules.horizons) * clock.DAY)
-    if day not in panel.active_users:
+    rules = logs.settings.retention
+    learned = learn(logs, day, first_day(logs, day), untracked)
+    users = Users(logs, day, day + max(rules.horizons) * clock.DAY)
+    if day not in users.active_users:
         return []
-    for state in panel.audience(day).sound_campaigns():
-        cohorts, slot = Cohorts(state, Ratio.declared(rules)), state.day.slots_at(np.array([hour]))
-        users = cohorts.exposed[..., slot]
-        filled = users > 0
-        for horizon in learned.ensembles.keys() & state.returned.keys() if filled.any() else ():
-            actual = cohorts.count(state.returned[horizon])[..., slot][filled] / users[filled]
-            key = {"date": day, "campaign": state.campaign.name, "horizon": horizon}
-            for issue in learned.ensembles[horizon].issue(cohorts, slot):
-                figures = {n: getattr(issue, n)[filled] for n in ("predicted", "low", "high")}
-                figures |= {"model": issue.model, "users": users[filled], "actual": actual}
-                parts.append(pd.DataFrame(key | figures))
+    with logs.engine.scratch() as folder:
+        campaigns = take_census(users, day, folder).files.values()
+        work = partial(_campaign_errors, learned, Ratio.declared(rules), hour)
+        return [part for parts in logs.engine.each_small(work, campaigns) for part in parts]
+
+
+def _campaign_errors(
+    learned: Learned, ratios: dict[str, Ratio], hour: int, files: list[Place]
+) -> list[pd.DataFrame]:
+    cohorts, parts = Cohorts(files, ratios), []
+    state, slot = cohorts.state, cohorts.state.day.slots_at(np.array([hour]))
+    users = cohorts.exposed[..., slot]
+    filled = users > 0
+    for horizon in learned.ensembles.keys() & cohorts.retained.keys() if filled.any() else ():
+        actual = cohorts.retained[horizon][..., slot][filled] / users[filled]
+        key = {"date": state.day.date, "campaign": state.campaign.name, "horizon": horizon}
+        for issue in learned.ensembles[horizon].issue(cohorts, slot):
+            figures = {n: getattr(issue, n)[filled] for n in ("predicted", "low", "high")}
+            figures |= {"model": issue.model, "users": users[filled], "actual": actual}
+            parts.append(pd.DataFrame(key | figures))
     return parts
 
 

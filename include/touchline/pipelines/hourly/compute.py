@@ -3,39 +3,51 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from touchline import arrays, clock, sql
+from touchline import clock, sql
 from touchline.engine import engine_of
-from touchline.errors import InputError, unknown
+from touchline.errors import unknown
 from touchline.labels import fold
 from touchline.lake import Cache, Lake, Staging
 from touchline.pipelines.audit import REPORT
 from touchline.pipelines.hourly.logs import LakeLogs
 from touchline.pipelines.hourly.plan import Day, Plan
-from touchline.pipelines.hourly.training import Version, file_name
+from touchline.pipelines.hourly.training import Version
 from touchline.pipelines.progress import Track, untracked
 from touchline.retention import results
-from touchline.retention.audience import Audience
+from touchline.retention.census import take_census
 from touchline.retention.cohorts import Cohorts, Ratio
-from touchline.retention.panel import Panel
-from touchline.retention.state import CampaignDay
+from touchline.retention.kinds import Spellings
+from touchline.retention.users import Users
+from touchline.saved import Saved
 from touchline.storage import Place, replacing
 from touchline.tables.campaigns import COHORT_HOURLY, HOURLY_RESULTS
-from touchline.tables.schema import Table, column_name
+from touchline.tables.schema import column_name
 from touchline.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 MOST_BATCHES = 8
 
-Spellings = dict[tuple[str, ...], str]  # by folded campaign, and by that with a folded bucket
+
+class Staged(Saved):
+    """The names of the files that hold a day's members, by campaign."""
+
+    files: dict[str, list[str]]
+
+
+class Job(NamedTuple):
+    day: date
+    campaign: str
+    files: list[Place]
 
 
 def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
@@ -46,21 +58,25 @@ def scan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
         staging.add(table, table.schema.empty_table())
     seen: dict[str, str] = {}
     for day in track(sorted(plan.days), "Scanning events"):
-        work = plan.days[day]
+        work, version = plan.days[day], _version(lake, plan.days[day])
         with lake.connect() as db:
             logs = LakeLogs(db, lake, plan, engine_of(workspace))
-            last_label = day + max([0, *work.labelled]) * clock.DAY
-            audience = Panel(logs, day, last_label).audience(day, work.cutoffs[-1])
-            spelled = _spellings(db, lake, day)
-        version = _version(lake, work)
-        logged = {fold(n): n for n in (*_still_judged(plan, day, version), *audience.rosters)}
-        names = {spelled.get((key,), name): name for key, name in logged.items()}
+            census = take_census(
+                Users(logs, day, day + max([0, *work.labelled]) * clock.DAY),
+                day,
+                staging.folder,
+                until=work.cutoffs[-1],
+                idle=_still_judged(plan, day, version),
+                spelled=_spellings(db, lake, day),
+            )
+        names = [*census.files, *census.faults]
         seen |= {fold(n): n for n in (*(row["campaign"] for row in logs.declared()), *names)}
         work.campaigns = sorted(filter(plan.wants, names))
-        set_aside = partial(_set_aside, staging, audience, work, spelled)
-        arrays.at_once(*(partial(set_aside, name, names[name]) for name in work.campaigns))
+        work.failed |= {name: why for name, why in census.faults.items() if plan.wants(name)}
+        files = {name: [file.name for file in own] for name, own in census.files.items()}
+        Staged(files=files).save(_index_file(staging, day))
         if version:
-            _remark(logs, work, audience, version)
+            _remark(logs, day, work, census.events, version)
     if strange := [name for name in plan.only if fold(name) not in seen]:
         raise unknown("campaign", strange[0], sorted(seen.values()))
     Cache(lake).sweep()
@@ -76,7 +92,8 @@ def _version(lake: Lake, work: Day) -> Version | None:
 
 def _still_judged(plan: Plan, day: date, version: Version | None) -> list[str]:
     """A test has verdicts until its last actuals are in, though it may expose nobody more."""
-    longest, tests = max(plan.settings.retention.horizons), version.tests if version else {}
+    longest = max(plan.settings.retention.horizons)
+    tests = version.archive.last_days if version else {}
     return [name for name, last in tests.items() if (day - last).days <= longest + 1]
 
 
@@ -87,21 +104,8 @@ def _spellings(db: sql.Connection, lake: Lake, day: date) -> Spellings:
     return {tuple(map(fold, pair[:n])): pair[n - 1] for pair in pairs for n in (1, 2)}
 
 
-def _set_aside(
-    staging: Staging, audience: Audience, work: Day, spelled: Spellings, name: str, logged: str
-) -> None:
-    try:
-        state = audience.campaign(logged)
-    except InputError as error:
-        work.failed[name] = str(error)
-        return
-    state.campaign.name = name
-    state.buckets = [spelled.get((fold(name), fold(bucket)), bucket) for bucket in state.buckets]
-    state.save(_state_file(staging, audience.day.date, name))
-
-
-def _remark(logs: LakeLogs, work: Day, audience: Audience, version: Version) -> None:
-    day, rules = audience.day.date, logs.settings.retention
+def _remark(logs: LakeLogs, day: date, work: Day, events: set[str], version: Version) -> None:
+    rules = logs.settings.retention
     if not work.campaigns:
         log.info("No campaign has an `exposure` event on %s by then.", day)
         return
@@ -114,7 +118,7 @@ def _remark(logs: LakeLogs, work: Day, audience: Audience, version: Version) -> 
     own = (ratio for name, ratio in Ratio.declared(rules).items() if name in rules.ratios)
     named = {count.rpartition("_")[0] for ratio in own for count in ratio} - {"exposed"}
     named |= set(map(column_name, rules.active_events))
-    if unseen := sorted(named - audience.events):
+    if unseen := sorted(named - events):
         log.warning("[retention] names events that %s has not had: %s.", day, ", ".join(unseen))
 
 
@@ -122,30 +126,30 @@ def compute_batches(
     workspace: Workspace, plan: Plan, batches: Sequence[int], track: Track = untracked
 ) -> list[str]:
     """Stage these batches' results. Returns the faults of the campaigns that failed."""
-    lake, faults = Lake(workspace), []
+    lake, engine, faults = Lake(workspace), engine_of(workspace), []
     staging = Staging(lake, plan.run_id)
     versions = {day: _version(lake, work) for day, work in plan.days.items()}
+    staged = {day: Staged.load(_index_file(staging, day)).files for day in plan.days}
     for batch in track(batches, "Forecasting"):
         made, failed = defaultdict(list), {str(day): dict[str, str]() for day in plan.days}
         jobs = [
-            (d, name)
-            for d, w in plan.days.items()
+            Job(day, name, [staging.folder / file for file in staged[day].get(name, [])])
+            for day, work in plan.days.items()
             for name in plan.batches[batch]
-            if name in w.campaigns
+            if name in work.campaigns
         ]
         with threadpool_limits(1):  # the matrices are small
-            outcomes = arrays.at_once(
-                *(partial(_attempt, plan, staging, versions[day], day, name) for day, name in jobs)
-            )
-        for (day, name), outcome in zip(jobs, outcomes, strict=True):
+            outcomes = list(engine.each_small(partial(_attempt, plan, versions), jobs))
+        for (day, name, _), outcome in zip(jobs, outcomes, strict=True):
             if isinstance(outcome, str):
                 failed[str(day)][name] = outcome
                 faults.append(f"{name}, {day}: {outcome}")
-            for table, rows in () if isinstance(outcome, str) else outcome:
-                made[table].append(rows)
-        for table, parts in made.items():
-            rows = pa.concat_tables(parts, promote_options="permissive").combine_chunks()
-            staging.add(table, rows, str(batch))
+                continue
+            for table_name, rows in outcome:
+                made[table_name].append(rows)
+        for table in (table for table in HOURLY_RESULTS if table.name in made):
+            rows = pa.concat_tables(made[table.name], promote_options="permissive")
+            staging.add(table, rows.combine_chunks(), str(batch))
         with replacing(_report_file(staging, batch)) as unfinished:
             unfinished.write_text(json.dumps(failed))
     return faults
@@ -169,38 +173,36 @@ def with_failures(plan: Plan, staging: Staging) -> Plan:
 
 
 def _attempt(
-    plan: Plan, staging: Staging, version: Version | None, day: date, campaign: str
-) -> list[tuple[Table, pa.Table]] | str:
-    """A campaign's rows, or why it has none."""
-    if fault := plan.days[day].failed.get(campaign):
+    plan: Plan, versions: Mapping[date, Version | None], job: Job
+) -> list[tuple[str, pa.Table]] | str:
+    """A campaign's rows by table, or why it has none."""
+    if fault := plan.days[job.day].failed.get(job.campaign):
         return fault
     try:
-        return list(_results(plan, CampaignDay.load(_state_file(staging, day, campaign)), version))
+        return [(table.name, rows) for table, rows in _results(plan, job, versions[job.day])]
     except (OSError, MemoryError):  # the machine's fault, so worth another try
         raise
     except Exception as error:
-        log.exception("Campaign %r failed on %s.", campaign, day)
+        log.exception("Campaign %r failed on %s.", job.campaign, job.day)
         return f"{error!r}. {REPORT}"
 
 
-def _results(plan: Plan, state: CampaignDay, version: Version | None) -> results.Rows:
-    rules, work = plan.settings.retention, plan.days[state.day.date]
-    cohorts = Cohorts(state, Ratio.declared(rules))
+def _results(plan: Plan, job: Job, version: Version | None) -> results.Rows:
+    rules, work = plan.settings.retention, plan.days[job.day]
+    cohorts = Cohorts(job.files, Ratio.declared(rules))
     slots, ahead = (
-        state.day.cutoffs.searchsorted(list(map(clock.micros, hours)))
+        cohorts.state.day.cutoffs.searchsorted(list(map(clock.micros, hours)))
         for hours in (work.cutoffs, work.forecast)
     )
     yield from results.observed(cohorts, slots)
     if version:
-        for table, rows in results.issued(
-            cohorts, ahead, version.learned, version.trials(state.campaign.name), rules
-        ):
+        for table, rows in results.issued(cohorts, ahead, version.learned, version.archive, rules):
             rows = rows.append_column("model_version", pa.repeat(version.name, len(rows)))
             yield table, rows.append_column("replay", pa.repeat(False, len(rows)))
 
 
-def _state_file(staging: Staging, day: date, campaign: str) -> Place:
-    return staging.folder / f"{day}-{file_name(campaign)}.npz"
+def _index_file(staging: Staging, day: date) -> Place:
+    return staging.folder / f"{day}.npz"
 
 
 def _report_file(staging: Staging, batch: int) -> Place:

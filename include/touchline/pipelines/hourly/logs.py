@@ -7,13 +7,14 @@ from functools import cache, cached_property, partial
 from statistics import median
 from typing import Any
 
-from touchline import clock, identity, sql
+from touchline import clock, identity, sql, storage
 from touchline.engine import Engine
 from touchline.ingest.inbox import Feeds
 from touchline.lake import Cache, Lake
 from touchline.pipelines.arrival import Arrivals, Missing
 from touchline.pipelines.snapshot import Run
 from touchline.retention.fingerprints import KEY
+from touchline.retention.logs import Files, Volume
 from touchline.storage import Place
 from touchline.tables.records import ACCEPTANCES
 from touchline.tables.schema import column_name
@@ -69,33 +70,38 @@ class LakeLogs:
     def declared(self) -> list[dict[str, Any]]:
         return self._declared
 
-    def tags(self) -> str:
-        """A tag row has no time of day, so it is taken for the first login that follows it."""
-        rows = self.stored[USER_TAGS].view(self.db)
-        since = "coalesce(date, DATE '1971-01-01')::TIMESTAMPTZ"
-        timed = f"(SELECT * EXCLUDE (feed, file, line), {since} AS timestamp FROM {rows})"
-        return f"(SELECT * EXCLUDE (timestamp, time) FROM {self._persons(timed)})"
+    def tags(self, files: Files = None) -> str:
+        return self._all_tags if files is None else self._tags(files)
 
-    def events(self, start: datetime, end: datetime, names: Collection[str] = ()) -> str:
-        rows = self.stored[CAMPAIGN_EVENTS].between(self.db, start, end)
+    def events(
+        self, start: datetime, end: datetime, files: Files = None, names: Collection[str] = ()
+    ) -> str:
+        rows = self.stored[CAMPAIGN_EVENTS].among(files).between(self.db, start, end)
         if names:
             logged = self.db.execute(f"SELECT DISTINCT event FROM {rows}").fetchall()
             wanted = [sql.text(text) for (text,) in logged if column_name(text) in names]
             rows = f"(FROM {rows} WHERE event IN ({', '.join(wanted) or 'NULL'}))"
         return self._persons(rows)
 
-    def uses(self, start: datetime, end: datetime) -> str:
-        activity = self._persons(self.stored[ACTIVITY].between(self.db, start, end))
+    def uses(self, start: datetime, end: datetime, files: Files = None) -> str:
+        activity = self._persons(self.stored[ACTIVITY].among(files).between(self.db, start, end))
         parts = [f"SELECT person, time, feed FROM {activity}"]
         if self._active_events:  # no feed: campaigns come and go, so a quiet day is no gap
-            parts.append(
-                f"SELECT person, time, NULL FROM {self.events(start, end, self._active_events)}"
-            )
+            events = self.events(start, end, files, self._active_events)
+            parts.append(f"SELECT person, time, NULL FROM {events}")
         return f"({' UNION ALL '.join(parts)})"
 
-    def volume(self, start: datetime, end: datetime) -> int:
+    def volume(self, start: datetime, end: datetime) -> Volume:
         logs = (self.stored[s].between(self.db, start, end) for s in (CAMPAIGN_EVENTS, ACTIVITY))
-        return sum(sql.count(self.db, rows) for rows in logs)
+        events, uses = (sql.count(self.db, rows) for rows in logs)
+        return Volume(events, uses, self._tag_rows)
+
+    def file_groups(self, start: datetime, end: datetime) -> list[list[str]]:
+        logs = (self.stored[source].around(start, end) for source in (CAMPAIGN_EVENTS, ACTIVITY))
+        sizes = (
+            self.lake.sizes(s, self.engine.shard_rows) for s in (*logs, self.stored[USER_TAGS])
+        )
+        return self.engine.groups({file: rows for own in sizes for file, rows in own.items()})
 
     def active_users(self, days: Sequence[date]) -> dict[date, int]:
         arrived = [day for day in days if self.has_arrived(day) and not self._is_stopped(day)]
@@ -103,7 +109,7 @@ class LakeLogs:
             return {}
         volumes: dict[str | None, dict[date, int]] = defaultdict(dict)
         files = {day: self._cached(day) for day in arrived}
-        lacking = [day for day, own in files.items() if not all(map(self._cache.has, own))]
+        lacking = [day for day, own in files.items() if not all(map(storage.touch, own))]
         list(self.engine.each(self._count_active, lacking))
         counted = sql.parquet(feeds for _, feeds in files.values())
         for day, feed, count in self.db.execute(f"FROM {counted}").fetchall():
@@ -127,12 +133,12 @@ class LakeLogs:
             files,
             sorted(self.stored[IDENTITIES].files),
         )
-        return self._cache.path("active", key), self._cache.path("volumes", key)
+        return self._cache.path("uses", key), self._cache.path("volumes", key)
 
     def _count_active(self, day: date) -> None:
         zone, (people, feeds) = self.settings.timezone, self._cached(day)
         rows = self.uses(clock.day_start(day, zone), clock.day_end(day, zone))
-        by_user = f"SELECT {KEY} AS key, count(*) AS uses FROM {rows} GROUP BY 1 ORDER BY 1"
+        by_user = f"SELECT {KEY} AS _key, count(*) AS uses FROM {rows} GROUP BY 1 ORDER BY 1"
         sql.save(self.db, by_user, people)
         by_feed = f"""
             SELECT DATE '{day}' AS date, feed, count(*) FROM {rows}
@@ -205,6 +211,21 @@ class LakeLogs:
         running = any((c["start"] or day) <= day <= (c["end"] or day) for c in self._declared)
         quiet = self._declared and not running and day not in self.days[CAMPAIGN_EVENTS]
         return [source for source in sources if not (quiet and source is CAMPAIGN_EVENTS)]
+
+    def _tags(self, files: Files) -> str:
+        """A tag row has no time of day, so it is taken for the first login that follows it."""
+        rows = self.stored[USER_TAGS].among(files).view(self.db)
+        since = "coalesce(date, DATE '1971-01-01')::TIMESTAMPTZ"
+        timed = f"(SELECT * EXCLUDE (feed, file, line), {since} AS timestamp FROM {rows})"
+        return f"(SELECT * EXCLUDE (timestamp, time) FROM {self._persons(timed)})"
+
+    @cached_property
+    def _all_tags(self) -> str:
+        return self._tags(None)
+
+    @cached_property
+    def _tag_rows(self) -> int:
+        return sql.count(self.db, self.stored[USER_TAGS].view(self.db))
 
     def _persons(self, rows: str) -> str:
         return f"({identity.with_person(rows, self._owners, 'VARCHAR')})"

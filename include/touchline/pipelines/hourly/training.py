@@ -1,8 +1,8 @@
 """Each day's models: trained by the first run that needs them, and kept as a version."""
 
 import hashlib
-import logging
 import uuid
+from collections import defaultdict
 from datetime import date, timedelta
 from functools import cached_property
 
@@ -13,15 +13,13 @@ from touchline.lake import Lake
 from touchline.pipelines.hourly.logs import LakeLogs
 from touchline.pipelines.hourly.plan import Plan
 from touchline.pipelines.progress import Track, untracked
+from touchline.retention.archive import Archive
 from touchline.retention.learning import Learned, learn, pool_again
-from touchline.retention.pooling import Trials
-from touchline.retention.trial import Trial
+from touchline.retention.pooling import Pool
 from touchline.saved import Saved
 from touchline.tables.records import RETENTION_MODELS
 from touchline.tables.sources import ACTIVITY, CAMPAIGN_EVENTS, HOURLY_SOURCES, USER_TAGS
 from touchline.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 LEARNED_FROM = (CAMPAIGN_EVENTS, ACTIVITY, USER_TAGS)
 LATE_SHARE = 0.02  # a trickle of late rows waits for tomorrow's models, though not for its trials
@@ -38,16 +36,12 @@ class Edition(Saved):
     campaigns: list[str]  # folded
 
 
-class Tests(Saved):
-    last_days: dict[str, date]  # by campaign
-
-
 class Version:
     """A day's models, and its trials as of the last delivery that changed the past."""
 
     def __init__(self, lake: Lake, name: str, past: int) -> None:
         self.name, self.folder = name, _root(lake) / name
-        self.trials_folder = self.folder / f"trials-{past}"
+        self.archive = Archive(self.folder / f"pooled-{past}")
 
     @cached_property
     def edition(self) -> Edition:
@@ -57,32 +51,9 @@ class Version:
     def learned(self) -> Learned:
         return Learned.load(self.folder / "models.npz")
 
-    @cached_property
-    def tests(self) -> dict[str, date]:
-        return Tests.load(self.trials_folder / "tests.npz").last_days
-
-    def trials(self, campaign: str) -> dict[int, Trial]:
-        known = fold(campaign) in map(fold, self.tests)
-        return Trials.load(self._trials_file(campaign)).by_horizon if known else {}
-
     def save(self, learned: Learned, edition: Edition) -> None:
         learned.save(self.folder / "models.npz")
         edition.save(self.folder / "edition.npz")
-
-    def save_trials(self, trials: dict[str, Trials]) -> None:
-        last_days = {}
-        for campaign, own in trials.items():
-            own.save(self._trials_file(campaign))
-            latest = max(own.by_horizon.values(), key=lambda trial: trial.last)
-            last_days[latest.name] = latest.last
-        Tests(last_days=last_days).save(self.trials_folder / "tests.npz")
-
-    def _trials_file(self, campaign: str) -> storage.Place:
-        return self.trials_folder / f"{file_name(campaign)}.npz"
-
-
-def file_name(campaign: str) -> str:
-    return hashlib.sha256(fold(campaign).encode()).hexdigest()[:24]
 
 
 def first_day(logs: LakeLogs, day: date) -> date:
@@ -99,21 +70,21 @@ def train(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
             with storage.lock(_root(lake) / f".{day}.lock"), lake.connect() as db:
                 logs = LakeLogs(db, lake, plan, engine_of(workspace))
                 work.past = logs.manifest.last_change_before(day, HOURLY_SOURCES)
-                version = None if plan.retrain else _standing(logs, day, work.past)
-                version = version or _trained(logs, day, work.past, track)
-                if not storage.touch(version.trials_folder / "tests.npz"):
-                    first = first_day(logs, day)
-                    version.save_trials(pool_again(logs, day, first, track, version.learned))
-                work.model_version = version.name
+                work.model_version = _ready(logs, day, work.past, plan.retrain, track).name
     drop_trials(lake, unused_for=TRIALS_KEPT)
     return plan
 
 
 def drop_trials(lake: Lake, unused_for: timedelta) -> None:
+    """They lie in the folders within a version's, and a use touches the index."""
+    folders = defaultdict(list)
     for name, stat in storage.files_under(_root(lake)).items():
-        if name.endswith("/tests.npz") and stat.older_than(unused_for):
-            (_root(lake) / name).unlink(missing_ok=True)
-            storage.remove((_root(lake) / name).parent)
+        if name.count("/") == 2:
+            folders[name.rpartition("/")[0]].append(stat)
+    for name, stats in folders.items():
+        if all(stat.older_than(unused_for) for stat in stats):
+            Archive(_root(lake) / name).index.unlink(missing_ok=True)
+            storage.remove(_root(lake) / name)
 
 
 def prune(lake: Lake, before: date) -> list[str]:
@@ -123,6 +94,17 @@ def prune(lake: Lake, before: date) -> list[str]:
         (_root(lake) / name / "edition.npz").unlink(missing_ok=True)
         storage.remove(_root(lake) / name)
     return old
+
+
+def _ready(logs: LakeLogs, day: date, past: int, retrain: bool, track: Track) -> Version:
+    with logs.engine.scratch() as scratch:
+        pool = Pool(day, logs.settings.retention.horizons, logs.engine, scratch)
+        version = None if retrain else _standing(logs, day, past)
+        version = version or _trained(logs, day, past, track, pool)
+        if not storage.touch(version.archive.index):
+            pool_again(logs, day, first_day(logs, day), track, pool, version.learned)
+            pool.save(version.archive)
+    return version
 
 
 def _versions(lake: Lake, day: date) -> list[str]:
@@ -145,14 +127,14 @@ def _standing(logs: LakeLogs, day: date, past: int) -> Version | None:
     return version
 
 
-def _trained(logs: LakeLogs, day: date, past: int, track: Track) -> Version:
-    learned, trials = learn(logs, day, first_day(logs, day), track)
+def _trained(logs: LakeLogs, day: date, past: int, track: Track, pool: Pool) -> Version:
+    learned = learn(logs, day, first_day(logs, day), track, pool)
     edition = Edition(
-        digest=_digest(logs, day, list(trials)),
+        digest=_digest(logs, day, list(pool.tests)),
         sequence=logs.manifest.sequence,
         rows=_past_rows(logs, day),
         forecasts=bool(learned.ensembles),
-        campaigns=list(trials),
+        campaigns=list(pool.tests),
     )
     number = len(_versions(logs.lake, day)) + 1
     version = Version(logs.lake, f"{day}-{number:03}-{uuid.uuid4().hex[:6]}", past)
@@ -166,7 +148,7 @@ def _trained(logs: LakeLogs, day: date, past: int, track: Track) -> Version:
         ],
     )
     version.save(learned, edition)
-    version.save_trials(trials)
+    pool.save(version.archive)
     return version
 
 

@@ -58,7 +58,7 @@ class FromMetrics(Forecaster, Generic[AnyRegressor]):
             cohorts.state.day.date,
             cohorts.state.campaign.kind,
             {name: values.ravel()[cell] for name, values in features.items()},
-            cohorts.count(example.returned).ravel()[cell] / users[cell],
+            example.retained.ravel()[cell] / users[cell],
         )
 
     def fit(self, lessons: list[Cells], days: list[date]) -> Self:

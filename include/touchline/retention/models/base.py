@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from touchline.arrays import Flags, Ints
+from touchline.arrays import Floats, Ints
 from touchline.calendar import Calendar
 from touchline.retention.cohorts import Cohorts
 from touchline.retention.spread import Forecast
@@ -40,11 +40,14 @@ class Example:
     """A past campaign's day, with its labels."""
 
     cohorts: Cohorts
-    returned: Flags
     horizon: int
     habitat: Habitat
     campaigns: int  # that day, among which a lesson's rows are shared out
     random: np.random.Generator
+
+    @property
+    def retained(self) -> Floats:
+        return self.cohorts.retained[self.horizon]
 
 
 class Forecaster(Saved):

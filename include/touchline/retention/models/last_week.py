@@ -35,7 +35,7 @@ class LastWeek(Forecaster):
     @staticmethod
     def study(example: Example) -> Outcome:
         cohorts, state = example.cohorts, example.cohorts.state
-        counts = np.stack([cohorts.count(example.returned), cohorts.exposed]).astype(np.float32)
+        counts = np.stack([example.retained, cohorts.exposed]).astype(np.float32)
         return Outcome(
             day=state.day.date,
             campaign=fold(state.campaign.name),

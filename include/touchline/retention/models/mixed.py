@@ -5,7 +5,7 @@ about the calendar, and a term that was never seen adds its family's variance to
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -29,6 +29,21 @@ class Design:
     numbers: dict[str, Floats]  # a value for each row
     level: Ints  # [row, any]: each row's levels, which many rows share
     levels: list[tuple[str, ...]]  # the terms that are 1 at each level
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """Of parts with the same terms."""
+        numbers = {t: np.concatenate([part.numbers[t] for part in parts]) for t in parts[0].numbers}
+        return cls(numbers, np.concatenate([part.level for part in parts]), parts[0].levels)
+
+    def totals(self) -> dict[str, float]:
+        """Each term's sum over the rows."""
+        totals = {term: float(values.sum(dtype=float)) for term, values in self.numbers.items()}
+        counts = np.bincount(self.level.ravel(), minlength=len(self.levels))
+        for terms, count in zip(self.levels, counts.tolist(), strict=True):
+            for term in terms:
+                totals[term] = totals.get(term, 0) + count
+        return totals
 
 
 class MixedLogistic(Saved):
@@ -73,14 +88,9 @@ class MixedLogistic(Saved):
             total += self.effect(term) * values
         return total
 
-    def doubt(self, design: Design) -> float:
+    def doubt(self, totals: Mapping[str, float], rows: int) -> float:
         """The variance of the mean row's log odds."""
-        mean: dict[str, float] = defaultdict(float)
-        mean.update({term: float(values.mean()) for term, values in design.numbers.items()})
-        counts = np.bincount(design.level.ravel(), minlength=len(design.levels))
-        for terms, count in zip(design.levels, counts.tolist(), strict=True):
-            for term in terms:
-                mean[term] += count / len(design.level)
+        mean = {term: total / rows for term, total in totals.items()}
         seen = [term for term in mean if term in self._places and mean[term]]
         places, values = [self._places[t] for t in seen], np.array([mean[t] for t in seen])
         unseen = sum(

@@ -12,9 +12,10 @@ from scipy.special import logit
 from touchline import arrays, clock
 from touchline.arrays import Floats, Ints
 from touchline.labels import fold
+from touchline.retention.cohorts import Cohorts
 from touchline.retention.models.base import Habitat
 from touchline.retention.models.mixed import Design
-from touchline.retention.state import HISTORY_DAYS, CampaignDay
+from touchline.retention.state import HISTORY_DAYS, CampaignDay, Members
 
 AGES = np.arange(1, HISTORY_DAYS + 1)
 
@@ -23,10 +24,23 @@ def bucket_terms(state: CampaignDay) -> list[str]:
     return [f"bucket:{fold(state.campaign.name)} {fold(bucket)}" for bucket in state.buckets]
 
 
+def _usual_gains(cohorts: Cohorts) -> tuple[Floats, Floats]:
+    """The campaign's mean by [event, slot], and what [event, bucket, slot] is set against.
+
+    An event that some bucket lacks, such as claiming its coupon, is set against the member's own
+    bucket: keen users claim, but that does not make the bucket keener.
+    """
+    sums, sizes = cohorts.gains, cohorts.exposed[0]
+    overall = sums.sum(axis=1) / np.maximum(sizes.sum(axis=0), 1)
+    everywhere = ((sums > 0) | (sizes == 0)).all(axis=1)
+    return overall, np.where(everywhere[:, None], overall[:, None], sums / np.maximum(sizes, 1))
+
+
 class Signs:
     def __init__(
         self,
-        state: CampaignDay,
+        cohorts: Cohorts,
+        state: Members,
         horizon: int,
         habitat: Habitat,
         members: Ints | slice,
@@ -36,6 +50,7 @@ class Signs:
         self.state, self.habitat, self.members, self.recall = state, habitat, members, recall
         self.today, self.later = state.day.date, state.day.date + horizon * clock.DAY
         self.today_off, self.later_off = map(habitat.calendar.is_off, (self.today, self.later))
+        self._overall, self._centres = _usual_gains(cohorts)
 
     def at(self, slot: Ints) -> Design:
         """The first members, each at its slot."""
@@ -162,35 +177,16 @@ class Signs:
             "since_entry": passed - entered,
         }
 
-    @cached_property
-    def _gains(self) -> tuple[Floats, Floats]:
-        """What each event adds to log(1 + its count), and [event, bucket, slot] sums of that."""
-        state = self.state
-        gain = np.log1p(1 / (1.0 + arrays.place_in_run(arrays.starts(state.actor, state.event))))
-        shape = len(state.events), len(state.buckets), len(state.day.hours)
-        cell = np.ravel_multi_index((state.event, state.bucket[state.actor], state.slot), shape)
-        return gain, arrays.totals(cell, gain, int(np.prod(shape))).reshape(shape).cumsum(axis=2)
-
     def _events(self, slot: Ints) -> dict[str, Floats]:
-        """Each member's events against the campaign's mean, and that mean.
-
-        An event that some bucket lacks, such as claiming its coupon, is set against the member's
-        own bucket instead: keen users claim, but that does not make the bucket keener.
-        """
-        state, (gain, sums) = self.state, self._gains
-        _, buckets, slots = sums.shape
-        cell = state.bucket.astype(int) * slots + state.entry
-        sizes = np.bincount(cell, minlength=buckets * slots).reshape(buckets, slots).cumsum(axis=1)
-        overall = sums.sum(axis=1) / np.maximum(sizes.sum(axis=0), 1)
-        everywhere = ((sums > 0) | (sizes == 0)).all(axis=1)
-        centres = np.where(everywhere[:, None], overall[:, None], sums / np.maximum(sizes, 1))
-
+        """Each member's events against what is usual, and the campaign's mean."""
+        state, overall, centres = self.state, self._overall, self._centres
+        events, _, slots = centres.shape
         chosen = np.arange(len(state.entry))[self.members][: len(slot)]
         row, until = np.zeros(len(state.entry), int), np.full(len(state.entry), -1, np.int8)
         row[chosen], until[chosen] = np.arange(len(slot)), slot
         counted = np.flatnonzero(state.slot <= until[state.actor])
         cell = state.event[counted] * np.int64(len(slot)) + row[state.actor[counted]]
-        own = arrays.totals(cell, gain[counted], len(sums) * len(slot)).reshape(-1, len(slot))
+        own = arrays.totals(cell, state.gain[counted], events * len(slot)).reshape(-1, len(slot))
         place, signs = state.bucket[chosen] * np.int64(slots) + slot, {}
         for code, name in enumerate(state.events):
             signs[f"event:{name}"] = (own[code] - centres[code].take(place)).astype(np.float32)

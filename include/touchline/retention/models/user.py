@@ -1,21 +1,25 @@
 """Each exposed user's chance of returning. A cohort's forecast is its users' mean."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import PrivateAttr
+from scipy import sparse
 from scipy.special import expit
 
 from touchline.arrays import Flags, Floats, Ints
 from touchline.retention.audience import BYSTANDERS
-from touchline.retention.cohorts import Cohorts
+from touchline.retention.cohorts import Cohorts, membership
 from touchline.retention.models.base import Example, Forecaster, Habitat
 from touchline.retention.models.mixed import Design, MixedLogistic
 from touchline.retention.models.signs import Signs, bucket_terms
 from touchline.retention.spread import Forecast, of_rate
+from touchline.retention.state import Members
 
 USERS_A_DAY, LEAST_USERS = 20_000, 50
 ENOUGH_DAYS = 5
@@ -44,7 +48,7 @@ SWINGS = {"day": 1.4, "weekday": 1.4}  # and at least so many times the habitat'
 
 
 @dataclass(frozen=True)
-class Users:
+class Sampled:
     """Some of a past day's members, each at some hour."""
 
     day: date
@@ -55,6 +59,30 @@ class Users:
     habitat: Habitat
 
 
+class _Scoring:
+    """One shard's members under one model."""
+
+    def __init__(self, regression: MixedLogistic, signs: Signs, shape: tuple[int, int]) -> None:
+        self.signs, self._regression, self._shape = signs, regression, shape
+        self._by_slot: dict[int, tuple[Floats, dict[str, float]]] = {}
+
+    def at(self, slot: int) -> tuple[Floats, dict[str, float]]:
+        """The log odds of the members by then, and the totals of their terms."""
+        if slot not in self._by_slot:
+            design = self.signs.at(np.full(self.signs.state.members_by(slot), slot))
+            self._by_slot[slot] = self._regression.log_odds(design), design.totals()
+        return self._by_slot[slot]
+
+    def by_cohort(self, values: Floats) -> Floats:
+        """Sums over [segment, bucket], of a value for each of the first members."""
+        padded = np.pad(values.astype(float), (0, len(self.signs.state.user) - len(values)))
+        return (self._membership @ padded).reshape(self._shape)
+
+    @cached_property
+    def _membership(self) -> sparse.csc_array:
+        return membership(self.signs.state.segment, self.signs.state.bucket, *self._shape)
+
+
 class UserLevel(Forecaster):
     regression: MixedLogistic = MixedLogistic(deviations=DEVIATIONS, fixed=["base", "user"])
     horizon_: int = 1
@@ -62,28 +90,31 @@ class UserLevel(Forecaster):
     recall_: int = 0
     note_: str | None = None
     # The forecast and the verdict need the same scores.
-    _scorings: WeakKeyDictionary[Cohorts, tuple[Signs, dict[int, tuple[Floats, float]]]] = (
-        PrivateAttr(default_factory=WeakKeyDictionary)
-    )
+    _scorings: WeakKeyDictionary[Cohorts, _Scoring] = PrivateAttr(default_factory=WeakKeyDictionary)
 
     @staticmethod
-    def study(example: Example) -> Users:
-        state, random = example.cohorts.state, example.random
-        size = min(max(USERS_A_DAY // example.campaigns, LEAST_USERS), len(state.entry))
-        members = np.sort(random.choice(len(state.entry), size, replace=False))
-        slot = random.integers(state.entry[members], len(state.day.hours))
+    def study(example: Example) -> Sampled:
+        cohorts, habitat, random = example.cohorts, example.habitat, example.random
+        state, entered = cohorts.state, cohorts.entered
+        size = min(max(USERS_A_DAY // example.campaigns, LEAST_USERS), entered[-1])
+        places = np.sort(random.choice(entered[-1], size, replace=False))
+        slot = random.integers(entered.searchsorted(places, "right"), len(entered))
         # In a young log each day has more history than the last, which would pass for an effect of
         # the day. So some users are shown with as little as the first day had.
-        least, most = (
-            example.habitat.recall(example.habitat.first_day),
-            example.habitat.recall(state.day.date),
-        )
+        least, most = habitat.recall(habitat.first_day), habitat.recall(state.day.date)
         recall = np.where(random.random(size) < 0.4, random.integers(least, most + 1, size), most)
-        design = Signs(state, example.horizon, example.habitat, members, recall).at(slot)
-        exposed, returned = state.campaign.name != BYSTANDERS, example.returned[members]
-        return Users(state.day.date, exposed, design, returned, example.horizon, example.habitat)
+        designs, returned = [], []
+        for members, held, rows in cohorts.located(places):
+            if len(rows):
+                signs = Signs(cohorts, members, example.horizon, habitat, rows, recall[held])
+                designs.append(signs.at(slot[held]))
+                returned.append(members.returned[example.horizon][rows])
+        exposed, design = state.campaign.name != BYSTANDERS, Design.stacked(designs)
+        return Sampled(
+            state.day.date, exposed, design, np.concatenate(returned), example.horizon, habitat
+        )
 
-    def fit(self, lessons: list[Users], days: list[date]) -> Self:
+    def fit(self, lessons: list[Sampled], days: list[date]) -> Self:
         # A few labelled days cannot show how much days differ, but the product's traffic can.
         swing = lessons[0].habitat.swing
         wider = {name: max(DEVIATIONS[name], times * swing) for name, times in SWINGS.items()}
@@ -98,32 +129,35 @@ class UserLevel(Forecaster):
         return self
 
     def predict(self, cohorts: Cohorts, slots: Ints) -> Forecast:
-        state, users = cohorts.state, cohorts.exposed[..., slots]
-        totals, doubts = np.zeros(users.shape), np.ones(len(slots))
-        for column, slot in enumerate(slots.tolist()):
-            if state.members_by(slot):
-                log_odds, doubts[column] = self._scored(cohorts, slot)
-                totals[..., column] = cohorts.total(expit(log_odds))
-        return of_rate(totals / np.maximum(users, 1), doubts, users)
+        users = cohorts.exposed[..., slots]
+        chances, terms = np.zeros(users.shape), [Counter[str]() for _ in slots]
+        for members in cohorts.shards():
+            scoring = self._scoring(cohorts, members)
+            for column, slot in enumerate(slots.tolist()):
+                if members.members_by(slot):
+                    log_odds, totals = scoring.at(slot)
+                    chances[..., column] += scoring.by_cohort(expit(log_odds))
+                    terms[column].update(totals)
+        rows = zip(terms, cohorts.entered[slots].tolist(), strict=True)
+        doubts = np.array([self.regression.doubt(own, n) if n else 1 for own, n in rows])
+        return of_rate(chances / np.maximum(users, 1), doubts, users)
 
-    def blind_chances(self, cohorts: Cohorts, slot: int) -> Floats:
+    def blind_chances(self, cohorts: Cohorts, members: Members, slot: int) -> Floats:
         """For the members by then, from what each did and not from which bucket they are in."""
-        state, (log_odds, _) = cohorts.state, self._scored(cohorts, slot)
-        known = np.array([self.regression.effect(term) for term in bucket_terms(state)])
-        return expit(log_odds - known[state.bucket[: len(log_odds)]])
-
-    def _scored(self, cohorts: Cohorts, slot: int) -> tuple[Floats, float]:
-        """The members' log odds, and the doubt about their mean."""
-        assert self.habitat_
-        if cohorts not in self._scorings:
-            recall = np.array([self.recall_])
-            signs = Signs(cohorts.state, self.horizon_, self.habitat_, slice(None), recall)
-            self._scorings[cohorts] = signs, {}
-        signs, by_slot = self._scorings[cohorts]
-        if slot not in by_slot:
-            design = signs.at(np.full(cohorts.state.members_by(slot), slot))
-            by_slot[slot] = self.regression.log_odds(design), self.regression.doubt(design)
-        return by_slot[slot]
+        if not members.members_by(slot):
+            return np.zeros(0)
+        log_odds, _ = self._scoring(cohorts, members).at(slot)
+        known = np.array([self.regression.effect(term) for term in bucket_terms(members)])
+        return expit(log_odds - known[members.bucket[: len(log_odds)]])
 
     def note(self, cohorts: Cohorts) -> str | None:
         return self.note_
+
+    def _scoring(self, cohorts: Cohorts, members: Members) -> _Scoring:
+        """Only a campaign's latest shard is remembered."""
+        assert self.habitat_
+        if cohorts not in self._scorings or self._scorings[cohorts].signs.state is not members:
+            recall = np.array([self.recall_])
+            signs = Signs(cohorts, members, self.horizon_, self.habitat_, slice(None), recall)
+            self._scorings[cohorts] = _Scoring(self.regression, signs, cohorts.shape[:2])
+        return self._scorings[cohorts]
