@@ -14,6 +14,9 @@ from touchline.tables.weekly import PROMOTIONS
 
 log = logging.getLogger(__name__)
 
+ROUNDING = 1e-7  # one model's loss differs by less, as its rows come in another order
+NEW_ROWS = "New rows need a later time, or with none, a new file or the end of an old one."
+
 
 class Paired(NamedTuple):
     """Each row's log loss under both, on rows that neither has seen."""
@@ -37,22 +40,14 @@ def contest(lake: Lake, model: str, version: str, paired: Callable[[str], Paired
         }:
             wins, reason = False, "a version of this date was rolled back."
         elif not (losses := paired(champion)).trials:
-            wins, reason = (
-                False,
-                (
-                    f"{champion} may have seen every reserved row. New rows need a later "
-                    "time, or with none, a new file or the end of an old one."
-                ),
-            )
+            wins, reason = False, f"{champion} may have seen every reserved row. {NEW_ROWS}"
         else:
             loss, rival = (float(own.sum() / losses.trials) for own in losses[:2])
             gaps = losses.challenger - losses.champion
             error = float(gaps.std() * np.sqrt(len(gaps)) / losses.trials)
             figures = {"loss": loss, "rival_loss": rival, "standard_error": error}
-            wins, reason = (
-                loss <= rival,
-                f"its log loss is {loss:.5f}, and {champion} has {rival:.5f}.",
-            )
+            wins = loss <= rival * (1 + ROUNDING)
+            reason = f"its log loss is {loss:.5f}, and {champion} has {rival:.5f}."
         if wins and champion != version:
             registry.promote(version)
         decision = "promoted" if wins else "not promoted"
