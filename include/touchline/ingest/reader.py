@@ -19,6 +19,7 @@ from touchline.tables.source import Source
 from touchline.tables.sources import CONVERTS, TOUCHPOINTS
 
 SHOWN_LINES = 5
+FEW_ROWS = 20_000  # which are quicker to keep than their parsing is to plan again
 BAD_ROWS = pa.schema({"line": pa.int64(), "reason": pa.string(), "content": pa.string()})
 # A line with nothing in it, or a spreadsheet's totals.
 NOT_DATA = rf"(?i)^[^\pL\pN]*($|{TOTALS} *([,;|\t\"]|$))"
@@ -89,7 +90,8 @@ def _machine_fault(error: Exception) -> bool:
 
 def _screen(db: sql.Connection, raw: Raw, mapped: str, source: Source, layout: Layout) -> Reading:
     query = Parser(db, mapped, layout, raw.delimiter).parse(source)
-    parsed = sql.view(db, query) if raw.typed else sql.table(db, query)
+    lazy = raw.typed and sql.count(db, raw.rows) > FEW_ROWS
+    parsed = sql.view(db, query) if lazy else sql.table(db, query)
     # One scan of a large log finds both of the rare kinds of row.
     touchpoints = source is TOUCHPOINTS
     converts = CONVERTS if touchpoints else "false"

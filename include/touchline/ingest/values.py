@@ -83,7 +83,7 @@ class Parser:
                 marked = numbers.currency_in(_cell(field))
         if marked:
             values["currency"] = f"coalesce({values['currency']}, {marked})"
-        if totals := self._totals(source, cells, present):
+        if totals := self._totals(source, cells, types, present):
             faults = {totals: "'totals'"} | faults
         if "end" in values:
             # A campaign's last day counts, and a test's last instant does not.
@@ -103,9 +103,10 @@ class Parser:
                 CASE {reasons} END AS _fault, {" OR ".join(faults)} AS _faulty
             FROM (SELECT *, {parsed} FROM {cells})"""
 
-    def _totals(self, source: Source, cells: str, present: list[Column]) -> str | None:
+    def _totals(
+        self, source: Source, cells: str, types: dict[str, str], present: list[Column]
+    ) -> str | None:
         """A condition for a spreadsheet's totals, in a source where they would pass for a row."""
-        types = sql.columns(self.db, cells)
         named = (f for f in present if f.kind in (Kind.ID, Kind.TEXT))
         labels = ", ".join(_cell(f) for f in named if types[f"_{f.name}"] == "VARCHAR")
         is_total = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"

@@ -1,6 +1,7 @@
 """Reading one inbox file for one feed."""
 
 import hashlib
+import itertools
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from touchline.tables import SOURCES
 from touchline.tables.source import PARTITION, Source
 
 Keep = Callable[[sql.Connection, Source, str], None]  # takes a query of `delivered_SOURCE` rows
+_tries = itertools.count()  # which keeps threads apart where the clock is coarse
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Delivery:
             sha256=sha256,
             layout=self.layout,
             # Each try has its own, so that the rows of one that was cut short never count.
-            delivery=time.time_ns(),
+            delivery=time.time_ns() + next(_tries),
         )
         source = SOURCES[record.source]
         with sql.scratch(db) as own:

@@ -1,5 +1,6 @@
 """Getting files' rows into the `delivered_` tables."""
 
+import threading
 from collections.abc import Iterator
 from functools import partial
 
@@ -22,7 +23,7 @@ class Receiver:
 
     def __init__(self, db: sql.Connection, lake: Lake, engine: Engine, known: Known) -> None:
         self._db, self._lake, self._engine, self._known = db, lake, engine, known
-        self._gathered: dict[str, str] = {}
+        self._gathered, self._gathering = dict[str, str](), threading.Lock()
 
     def in_order(self, deliveries: list[Delivery]) -> list[Delivery]:
         return sorted(deliveries, key=self._is_large)
@@ -30,8 +31,8 @@ class Receiver:
     def read(self, deliveries: list[Delivery]) -> Iterator[tuple[FileRecord, pa.Table | None]]:
         """What `Delivery.read` gives, for each of those that are `in_order`."""
         large = list(filter(self._is_large, deliveries))
-        for delivery in deliveries[: len(deliveries) - len(large)]:
-            yield delivery.read(self._db, self._known, self._gather)
+        small, here = deliveries[: len(deliveries) - len(large)], Engine(self._engine.shard_rows)
+        yield from here.each_small(lambda own: own.read(self._db, self._known, self._gather), small)
         for table in {SOURCES[delivery.feed.source].delivered for delivery in large}:
             self._lake.append(table, table.schema.empty_table())  # workers must not race to
         work = partial(_read_large, self._lake.for_workers(), self._known, self._engine.shard_rows)
@@ -46,11 +47,12 @@ class Receiver:
         return delivery.file.size > LARGE_BYTES_A_ROW * self._engine.shard_rows
 
     def _gather(self, db: sql.Connection, source: Source, query: str) -> None:
-        rows = self._gathered.setdefault(source.name, f"incoming_{source.name}")
-        db.execute(f"CREATE TABLE IF NOT EXISTS {rows} AS FROM ({query}) LIMIT 0")
-        for further in sorted({*source.names} - {*sql.columns(db, rows)}):
-            db.execute(f"ALTER TABLE {rows} ADD COLUMN {sql.name(further)} VARCHAR")
-        db.execute(f"INSERT INTO {rows} BY NAME {query}")
+        with self._gathering:
+            rows = self._gathered.setdefault(source.name, f"incoming_{source.name}")
+            db.execute(f"CREATE TABLE IF NOT EXISTS {rows} AS FROM ({query}) LIMIT 0")
+            for further in sorted({*source.names} - {*sql.columns(db, rows)}):
+                db.execute(f"ALTER TABLE {rows} ADD COLUMN {sql.name(further)} VARCHAR")
+            db.execute(f"INSERT INTO {rows} BY NAME {query}")
 
 
 def _read_large(
