@@ -1,5 +1,6 @@
 """Array operations on rows that are grouped by user or by journey."""
 
+import gc
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,6 +24,13 @@ def at_once(*tasks: Callable[[], Any]) -> list[Any]:
     """Each task's result. NumPy, SciPy and Arrow let go of the interpreter while they work."""
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return list(pool.map(call, tasks))
+
+
+def hand_back_memory() -> None:
+    """Libraries leave large arrays in cycles, and allocators keep what is freed for themselves."""
+    gc.collect()
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
 
 
 def reordered(column: Ints, order: Ints) -> Ints:

@@ -55,7 +55,8 @@ def _ratios(given: dict[str, str]) -> dict[str, str]:
     return given
 
 
-SHARD_ROWS_A_GB, FIT_TOUCHES_A_GB = 2_500_000, 3_000_000
+SHARD_ROWS_A_GB, FIT_TOUCHES_A_GB, SAMPLE_ROWS_A_GB = 2_500_000, 3_000_000, 250_000
+SAMPLE_ROWS = 1_000_000
 COHORT_KEY = ("date", "as_of", "campaign", "tag", "tag_value", "bucket")
 DEFAULT_RATIOS = {
     "click_through": "click_users / exposed_users",
@@ -224,8 +225,12 @@ class Retention(Section):
 class Ctr(Section):
     roles: dict[str, Role] = {}
     window_days: Annotated[int, Field(ge=1, le=3650)] = 28
-    sample_rows: Annotated[int, Field(ge=10_000, le=5_000_000)] = 1_000_000
+    sample_rows: Annotated[int, Field(ge=10_000, le=5_000_000)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    @property
+    def rows_to_fit(self) -> int:
+        return self.sample_rows or SAMPLE_ROWS
 
 
 class ChannelLimits(Section):
@@ -314,6 +319,11 @@ class Settings(Section):
     @property
     def touches_to_fit(self) -> int:
         return self.attribution.fit_touches or round(self.memory_gb * FIT_TOUCHES_A_GB)
+
+    @property
+    def ctr_within_memory(self) -> Ctr:
+        rows = self.ctr.sample_rows or min(round(self.memory_gb * SAMPLE_ROWS_A_GB), SAMPLE_ROWS)
+        return self.ctr.model_copy(update={"sample_rows": rows})
 
     def without_secrets(self) -> Self:
         """Fit to be shown and stored."""

@@ -31,6 +31,7 @@ def connect(memory: str | None = None) -> Iterator[Connection]:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "temp_directory": spill,
+            "allocator_background_threads": True,  # else an idle connection keeps what it freed
             "async_threads": 0,  # reading ahead costs memory and gains nothing on a local disk
         }
         config |= {"memory_limit": memory} if memory else {}

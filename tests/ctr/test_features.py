@@ -58,7 +58,7 @@ def test_each_held_out_part_is_predicted_once_by_a_fit_that_lacks_it(rows, times
 
 
 def test_a_large_log_is_counted_whole_and_its_sample_keeps_the_rate(monkeypatch):
-    monkeypatch.setattr(lessons, "BATCH_ROWS", 7000)
+    monkeypatch.setattr(lessons, "MOST_KEYS", 21_000)  # so in several batches
     log = company_log(40_000).assign(impression=2, user_id=np.arange(40_000) % 9000)
     _, encoder, taught = prepared(log, sample_rows=10_000)
     assert len(taught.part) == pytest.approx(10_000, rel=0.03)
@@ -73,10 +73,9 @@ def test_a_large_log_is_counted_whole_and_its_sample_keeps_the_rate(monkeypatch)
     assert (tally.find(totals.index.to_numpy(np.uint64))[1] == totals.T.to_numpy()).all()
 
 
-def test_past_the_limit_the_least_seen_keys_go(monkeypatch):
-    monkeypatch.setattr(counts, "MOST_KEYS", 2)
+def test_past_the_limit_the_least_seen_keys_go():
     keys = np.array([1, 2, 3, 3], np.uint64)
-    tally, _ = counts.Tally.of(keys[:1], [(keys, np.zeros(4, int), np.ones((2, 4)))], 1, [0])
+    tally, _ = counts.Tally.of(keys[:1], [(keys, np.zeros(4, int), np.ones((2, 4)))], 1, [0], 2)
     assert tally.find(keys)[1][1].tolist() == [1, 0, 2, 2]
 
 

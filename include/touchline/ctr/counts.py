@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numba import njit
 
-from touchline.arrays import Floats, Hashes, Ints
+from touchline.arrays import Flags, Floats, Hashes, Ints
 from touchline.saved import Array, Saved
 
 # Pseudo-CTR adds this many clicks at the log's own rate: 75 impressions where that is 0.05.
 PRIOR_CLICKS = 3.75
-MOST_KEYS = 5_000_000  # of a field; beyond it, the least seen count as unseen
 
 Batch = tuple[Hashes, Ints, Floats]  # keys, parts, and [clicks or impressions, row]
 
@@ -24,26 +24,24 @@ class Tally(Saved):
 
     @classmethod
     def of(
-        cls, known: Hashes, batches: Iterable[Batch], parts: int, learned: list[int]
+        cls, known: Hashes, batches: Iterable[Batch], parts: int, learned: list[int], most: int
     ) -> tuple[Self, Floats]:
-        """Over the `learned` parts. Also [clicks or impressions, known key, part], over all."""
-        keys, totals = known, np.zeros((2, len(known)))
-        by_part = np.zeros((2, len(known) * parts))
+        """Over the `learned` parts. Also [clicks or impressions, known key, part], over all.
+
+        Of more than `most` keys, the least seen count as unseen.
+        """
+        keys, totals, most = known, np.zeros((2, len(known))), max(most, len(known))
+        by_part = np.zeros((2, len(known), parts))
         for batch, part, outcomes in batches:
-            code, merged = pd.factorize(np.concatenate([keys, batch]))
-            code, keys = code[len(keys) :], np.asarray(merged)
+            keys, code = _extended(keys, batch)
             totals = np.pad(totals, [(0, 0), (0, len(keys) - totals.shape[1])])
-            sampled, counts = code < len(known), np.isin(part, learned)
-            cell = code[sampled] * parts + part[sampled]
-            for n, outcome in enumerate(outcomes):
-                totals[n] += np.bincount(code, outcome * counts, len(keys))
-                by_part[n] += np.bincount(cell, outcome[sampled], by_part.shape[1])
-            if len(keys) > max(MOST_KEYS, len(known)):
+            _add(totals, by_part, code, part, outcomes, np.isin(np.arange(parts), learned))
+            if len(keys) > most:
                 others = len(known) + np.argsort(-totals[1, len(known) :], kind="stable")
-                kept = np.append(np.arange(len(known)), others[: max(MOST_KEYS - len(known), 0)])
-                keys, totals = keys[kept], totals[:, kept]
+                kept = np.append(np.arange(len(known)), others[: most - len(known)])
+                keys, totals = keys[kept], totals.take(kept, axis=1)
         totals = np.pad(totals, [(0, 0), (0, 1)]).astype(np.float32)
-        return cls(keys=keys, totals=totals, known=len(known)), by_part.reshape(2, -1, parts)
+        return cls(keys=keys, totals=totals, known=len(known)), by_part
 
     def find(self, keys: Hashes) -> tuple[Ints, Floats]:
         """Each key's code, which is `known` for any that the learners never met, and its totals."""
@@ -72,6 +70,29 @@ class Tally(Saved):
         index = pd.Index(self.keys)
         index.get_indexer(index[:1])  # builds its hash table, which threads must not race to do
         return index
+
+
+def _extended(keys: Hashes, batch: Hashes) -> tuple[Hashes, Ints]:
+    """The keys with the batch's new ones after them, and each row's place there."""
+    code, own = pd.factorize(batch)
+    found = pd.Index(own, copy=False).get_indexer(pd.Index(keys, copy=False))  # the smaller table
+    place, old = np.full(len(own), -1), np.flatnonzero(found >= 0)
+    place[found[old]] = old
+    new = place < 0
+    place[new] = len(keys) + np.arange(new.sum())
+    return np.append(keys, own[new]), place[code]
+
+
+@njit(nogil=True, cache=True)
+def _add(
+    totals: Floats, by_part: Floats, code: Ints, part: Ints, outcomes: Floats, learned: Flags
+) -> None:
+    for n in range(2):
+        for row in range(len(code)):
+            if learned[part[row]]:
+                totals[n, code[row]] += outcomes[n, row]
+            if code[row] < by_part.shape[1]:
+                by_part[n, code[row], part[row]] += outcomes[n, row]
 
 
 def count_features(

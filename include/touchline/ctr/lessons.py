@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from touchline import sql
+from touchline import arrays, sql
 from touchline.arrays import Flags, Floats, Hashes, Ints
 from touchline.ctr.counts import Batch, Tally, count_features
 from touchline.ctr.crosses import crosses
@@ -27,7 +27,9 @@ from touchline.storage import Place
 
 CLICKED_SHARE = 1 / 3  # of a sample, at most, unless the log's own is more
 SCREENED_ROWS = 150_000  # on which leaks and crosses are looked for
-BATCH_ROWS = 4_000_000
+# The work on one field, or on one model, takes the memory of so many rows for each of the sample's.
+MEMORY_A_ROW = 5
+FEWEST_KEYS, MOST_KEYS = 1_000_000, 5_000_000  # that a field has room for
 
 
 class Lessons(Saved):
@@ -71,7 +73,7 @@ def prepare(log: ClickLog, found: Survey, settings: Ctr, scratch: Place) -> tupl
     rows = ranked(rows, encoder.scales)
     shared, known = encoder.unlabelled(rows), list[Hashes]()
 
-    def add(fields: list[Field]) -> None:
+    def add(fields: list[Field], rows: pa.Table) -> None:
         for field in fields:
             code, keys = pd.factorize(field.keys(rows))
             category = Category(field=field, code=code.astype(np.int32), size=len(keys) + 1)
@@ -79,9 +81,10 @@ def prepare(log: ClickLog, found: Survey, settings: Ctr, scratch: Place) -> tupl
             encoder.fields.append(field)
             known.append(np.asarray(keys))
 
-    add(main_fields(columns) + further_fields(columns, encoder.scales))
+    add(main_fields(columns) + further_fields(columns, encoder.scales), rows)
     found_crosses = crosses(shared.take(screened), outcomes.take(screened), main_fields(columns))
-    add([f for f in found_crosses if all({*f.parts} != {*own.parts} for own in encoder.fields)])
+    new = [f for f in found_crosses if all({*f.parts} != {*own.parts} for own in encoder.fields)]
+    add(new, rows)
 
     lessons = Lessons(
         split=split,
@@ -92,20 +95,24 @@ def prepare(log: ClickLog, found: Survey, settings: Ctr, scratch: Place) -> tupl
         **outcomes._asdict(),
     )
     codes = (shared.categories[field.name].code for field in encoder.fields)
-    count = partial(_count, scratch, encoder.scales, split, part)
-    for tally, counted, rate in log.engine.each_small(
-        count, zip(encoder.fields, known, codes, strict=True)
-    ):
+    shards = zip(encoder.fields, known, codes, strict=True)
+    room = min(max(MEMORY_A_ROW * settings.rows_to_fit, FEWEST_KEYS), MOST_KEYS)
+    count = partial(_count, scratch, encoder.scales, split, part, room)
+    del rows
+    arrays.hand_back_memory()
+    for tally, counted, rate in log.engine.each_small(count, shards, min(room, found.rows)):
         encoder.tallies.append(tally)
         encoder.rate = rate
         for numbers, more in zip(lessons.counted, counted, strict=True):
             numbers |= more
+        if len(tally.keys) > FEWEST_KEYS:
+            arrays.hand_back_memory()
     return encoder, lessons
 
 
 def _sample(log: ClickLog, found: Survey, settings: Ctr, encoded: str) -> tuple[pa.Table, Outcomes]:
     """Rows with a click are kept first. The others' weight makes up for those left out."""
-    most, clicked = settings.sample_rows, found.clicked_rows
+    most, clicked = settings.rows_to_fit, found.clicked_rows
     wanted = min(clicked, most * max(CLICKED_SHARE, clicked / found.rows))
     with_click, without = wanted / clicked, min((most - wanted) / max(found.rows - clicked, 1), 1)
     draw = f"(hash(hash(line), file || {settings.seed}) >> 11) / {2**53}"
@@ -123,6 +130,7 @@ def _count(
     scales: dict[str, Scale],
     split: Split,
     part: Ints,
+    room: int,
     shard: tuple[Field, Hashes, Ints],
 ) -> tuple[Tally, list[dict[str, Floats]], float]:
     """One field over the whole log. The sample has `known` keys, and its rows a code and part."""
@@ -133,13 +141,13 @@ def _count(
         names = ["part", "click", "impression", *(own.source for own in field.parts)]
         with scratch.open("rb") as stream:
             file = pq.ParquetFile(stream, pre_buffer=False)
-            for rows in map(pa.table, file.iter_batches(BATCH_ROWS, columns=names)):
+            for rows in map(pa.table, file.iter_batches(room // 3, columns=names)):
                 parts, *outcomes = (rows[name].to_numpy() for name in names[:3])
                 whole[:] += [np.bincount(parts, outcome, split.parts) for outcome in outcomes]
                 yield field.keys(ranked(rows, scales)), parts, np.stack(outcomes)
 
     learned = split.rounds[-1].learns
-    tally, by_part = Tally.of(known, batches(), split.parts, learned)
+    tally, by_part = Tally.of(known, batches(), split.parts, learned, room)
     counted = []
     for sees in split.counted():
         clicks, impressions = whole @ sees.T

@@ -38,14 +38,17 @@ def train(name: str, lessons: Lessons) -> Trained:
 
     def fitted(turn: int) -> AnyScorer:
         scorer, parts = tuned.model_copy().fit(*examples(turn)), rounds[turn].predicts
+        if large:
+            arrays.hand_back_memory()
         if parts:
             scores[lessons.among(parts)] = scorer.score(lessons.features(turn, parts))
         return scorer
 
+    large = len(scores) > SMALL_ROWS
     tuned = MODELS[name].model_copy().tuned(*examples(len(rounds) - 2))
     fits = [partial(fitted, turn) for turn in range(len(rounds))]
     # Two large fits at once would double the memory, and other models keep the cores busy.
-    *_, refitted = arrays.at_once(*fits) if len(scores) <= SMALL_ROWS else map(call, fits)
+    *_, refitted = map(call, fits) if large else arrays.at_once(*fits)
     return Trained(scorer=refitted, scores=scores)
 
 

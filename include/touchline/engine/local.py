@@ -31,10 +31,10 @@ class Engine:
         return map(work, shards)
 
     def each_small(
-        self, work: Callable[[Shard], Result], shards: Iterable[Shard]
+        self, work: Callable[[Shard], Result], shards: Iterable[Shard], rows: int = SMALL_ROWS
     ) -> Iterator[Result]:
-        """The same for work that takes one core, and the memory of `small_rows`."""
-        threads = min(max(self.shard_rows // SMALL_ROWS, 2), pa.cpu_count())
+        """The same for work that takes one core, and the memory of so many `rows`."""
+        threads = self.threads(rows)
         with ThreadPoolExecutor(threads) as pool:
             begun: deque[Future[Result]] = deque()
             for shard in shards:
@@ -42,6 +42,10 @@ class Engine:
                 if len(begun) > 2 * threads:
                     yield begun.popleft().result()
             yield from (job.result() for job in begun)
+
+    def threads(self, rows: int) -> int:
+        """How many such pieces of work this machine may do at once."""
+        return min(max(self.shard_rows // rows, 2), pa.cpu_count())
 
     @contextmanager
     def scratch(self) -> Iterator[Place]:

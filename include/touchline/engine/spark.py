@@ -47,7 +47,10 @@ class Spark(Engine):
         if shared:
             shared.destroy()
 
-    each_small = each
+    def each_small(
+        self, work: Callable[[Shard], Result], shards: Iterable[Shard], rows: int = 0
+    ) -> Iterator[Result]:
+        return self.each(work, shards)
 
     @contextmanager
     def scratch(self) -> Iterator[Place]:

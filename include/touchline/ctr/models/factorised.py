@@ -49,7 +49,8 @@ class Factorised(Scorer):
         rows, (steps, passes) = self.rows(features), self._steps(outcomes, random)
         sizes = features.sizes(self.categories_, self.texts_)
         group = np.repeat(np.array(self._groups(features), np.int32), sizes)
-        factored = (group >= 0) & (np.bincount(rows.columns, minlength=len(group)) >= FACTORED_ROWS)
+        once = np.ones(len(features), int)
+        factored = (group >= 0) & (sgd.meetings(rows, once, len(group)) >= FACTORED_ROWS)
         self.weights_ = [
             np.append(logit(outcomes.rate), np.zeros(len(self.standard_.names))).astype(np.float32),
             np.zeros(len(group), np.float32),
@@ -59,7 +60,7 @@ class Factorised(Scorer):
         ]
         # Over all its meetings, a weight feels its prior once for each pass through the data.
         uses = np.bincount(steps[steps != sgd.SINGLE], minlength=len(features))
-        meetings = np.bincount(rows.columns, np.repeat(uses, np.diff(rows.starts)), len(group))
+        meetings = sgd.meetings(rows, uses, len(group))
         pull = np.minimum(passes / np.maximum(meetings, 1), 1).astype(np.float32)
         how = sgd.Descent(
             RATE,

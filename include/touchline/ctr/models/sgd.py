@@ -69,6 +69,16 @@ def descend(rows: Rows, steps: Ints, rates: Floats, weights: Weights, how: Desce
             weights.slopes[n] -= how.rate * gradient / np.sqrt(how.squares[0][n])
 
 
+@njit(nogil=True, cache=True)
+def meetings(rows: Rows, uses: Ints, size: int) -> Ints:
+    """How often each one-hot is met, if each row is used so many times."""
+    met = np.zeros(size, np.int64)
+    for row in range(len(uses)):
+        for n in range(rows.starts[row], rows.starts[row + 1]):
+            met[rows.columns[n]] += uses[row]
+    return met
+
+
 @njit(forceinline=True, fastmath=True)
 def _score(rows: Rows, row: int, weights: Weights, sums: Floats) -> float:
     """Leaves each group's summed factors in `sums`, and then their total."""

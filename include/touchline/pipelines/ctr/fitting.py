@@ -4,16 +4,17 @@ import logging
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from touchline import arrays
 from touchline.ctr import roles, stages
 from touchline.ctr.encoder import Encoder
-from touchline.ctr.lessons import Lessons, prepare
+from touchline.ctr.lessons import MEMORY_A_ROW, Lessons, prepare
 from touchline.ctr.log import ClickLog
 from touchline.ctr.model import ClickModel
 from touchline.ctr.stages import Ensemble, Trained
 from touchline.ctr.survey import Survey, survey
+from touchline.engine import Engine
 from touchline.errors import RunError
 from touchline.pipelines.ctr.version import Judged
 from touchline.pipelines.progress import Track
@@ -35,11 +36,13 @@ def features(clicks: ClickLog, settings: Ctr, reserve: bool) -> tuple[Survey, En
 
 
 def base_models(
-    lessons: Lessons, names: Iterable[str], track: Track
+    lessons: Lessons, names: Iterable[str], engine: Engine, track: Track
 ) -> tuple[dict[str, Trained], dict[str, str]]:
     """Those that were trained, and why each of the others failed."""
     trained, failed = {}, {}
-    with threadpool_limits(1), ThreadPoolExecutor(pa.cpu_count()) as pool:
+    arrays.hand_back_memory()
+    threads = engine.threads(MEMORY_A_ROW * len(lessons.part))
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         jobs = {name: pool.submit(stages.train, name, lessons) for name in names}
         for name in track(list(jobs), "Training base models"):
             try:

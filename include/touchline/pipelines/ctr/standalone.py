@@ -32,7 +32,7 @@ from touchline.workspace import SETTINGS_FILE, Workspace
 logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
-MEMORY = "2GB"  # for DuckDB, which leaves the rest of 8 to the learners
+MEMORY = "1.6GiB"  # for DuckDB, as in a workspace
 QUERY_COLUMNS = ("query_id", "query")
 
 
@@ -86,7 +86,7 @@ def train_ctr(
                 raise InputError(f"{where}: {rule.why}, in {row['rows']:,} rows. {rule.advice}")
         clicks = clicks.where(USABLE)
         found, encoder, lessons = fitting.features(clicks, settings, reserve=False)
-        trained, failed = fitting.base_models(lessons, MODELS, track)
+        trained, failed = fitting.base_models(lessons, MODELS, clicks.engine, track)
         model, judged = fitting.blend(encoder, lessons, trained)
         card = write_card(clicks, found, model, judged, settings, failed)
         card.layout, registry = options, Registry(folder)

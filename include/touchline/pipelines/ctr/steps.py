@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from touchline import clock, sql
+from touchline import arrays, clock, sql
 from touchline.ctr.card import Fit
 from touchline.ctr.encoder import Encoder
 from touchline.ctr.lessons import Lessons
@@ -57,7 +57,7 @@ def features(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan
     lake = Lake(workspace)
     Staging(lake, plan.run_id).begin()
     with _log(workspace, plan) as log:
-        made = fitting.features(log, plan.settings.ctr, reserve=True)
+        made = fitting.features(log, plan.settings.ctr_within_memory, reserve=True)
     for name, saved in zip(("survey", "encoder", "lessons"), made, strict=True):
         saved.save(_staged(workspace, plan, name))
     return plan
@@ -67,8 +67,9 @@ def train_some(
     workspace: Workspace, plan: Plan, names: Iterable[str], track: Track = untracked
 ) -> dict[str, str]:
     """Stage these base models. Returns why each that failed did."""
+    arrays.hand_back_memory()
     lessons = Lessons.load(_staged(workspace, plan, "lessons"))
-    trained, failed = fitting.base_models(lessons, names, track)
+    trained, failed = fitting.base_models(lessons, names, engine_of(workspace), track)
     for name, own in trained.items():
         own.save(_staged(workspace, plan, name))
     return failed
@@ -80,10 +81,8 @@ def base_models(workspace: Workspace, plan: Plan, track: Track = untracked) -> P
 
 def check_predictions(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     """A base model that fails is left out, and the rest go on."""
-    audit, lessons = (
-        Audit(workspace, plan, [plan.day]),
-        Lessons.load(_staged(workspace, plan, "lessons")),
-    )
+    audit = Audit(workspace, plan, [plan.day])
+    lessons = Lessons.load(_staged(workspace, plan, "lessons"))
     held = lessons.among([part for each in lessons.split.rounds for part in each.predicts])
     faults, rows = dict(plan.faults), []
     for name in MODELS:
@@ -110,13 +109,11 @@ def blend(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
 
 
 def evaluate(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
-    found, model = (
-        Survey.load(_staged(workspace, plan, "survey")),
-        ClickModel.load(_staged(workspace, plan, "model")),
-    )
+    found = Survey.load(_staged(workspace, plan, "survey"))
+    model = ClickModel.load(_staged(workspace, plan, "model"))
     judged = Judged.load(_staged(workspace, plan, "judged"))
     with _log(workspace, plan) as log:
-        card = write_card(log, found, model, judged, plan.settings.ctr, plan.faults)
+        card = write_card(log, found, model, judged, plan.settings.ctr_within_memory, plan.faults)
         if layout := plan.settings.sources.get("ad_logs"):
             card.layout = layout.model_dump(exclude_defaults=True, exclude={"until", "where"})
         _challenger(workspace, plan).save(model, card, log)
@@ -177,13 +174,11 @@ def weekly_clicks(workspace: Workspace, plan: Plan) -> dict[str, float]:
             log.db, f"SELECT {days} / 7, sum(coalesce(impression, 1)) FROM {log.rows}"
         )
         chance, outcomes = champion.predictions(some := _thinned(log))
-        channel = sql.frame(log.db, f"SELECT channel FROM {some.rows} ORDER BY file, line")[
-            "channel"
-        ]
+        rows = sql.frame(log.db, f"SELECT channel FROM {some.rows} ORDER BY file, line")
     if not shown:
         return {}
     clicks = pd.Series(chance * outcomes.impressions * shown / outcomes.impressions.sum() / weeks)
-    return {str(name): total for name, total in clicks.groupby(channel).sum().items()}
+    return {str(name): total for name, total in clicks.groupby(rows["channel"]).sum().items()}
 
 
 @contextmanager

@@ -116,7 +116,8 @@ def write_card(
     return Card(
         trained_at=clock.now(),
         release=version("touchline"),
-        settings=settings.model_dump() | {"timezone": log.zone},
+        settings=settings.model_dump()
+        | {"sample_rows": settings.rows_to_fit, "timezone": log.zone},
         **found.model_dump(include={"files", "rows", "clicks", "impressions"}),
         first=_instant(found.first),
         last=_instant(found.last),
