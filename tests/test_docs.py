@@ -23,6 +23,9 @@ def test_settings_shown_are_valid_and_links_lead_somewhere(page):
 
 def test_every_setting_is_documented():
     text = (CHECKOUT / "docs/settings.md").read_text()
-    sections = [value for value in vars(settings).values() if hasattr(value, "model_fields")]
+    parts = (settings.jobs, settings.root, settings.sources)
+    sections = [
+        own for part in parts for own in vars(part).values() if hasattr(own, "model_fields")
+    ]
     keys = {key for section in sections for key in section.model_fields}
     assert {key for key in keys if not re.search(rf"`\[?{key}\b", text)} == set()

@@ -130,11 +130,9 @@ def _scores(
             alive[:] = every
             for split in range(ends[tree - 1] if tree else 0, ends[tree]):
                 cells, kind = columns[splits[split, 0], low : low + BLOCK_ROWS], splits[split, 1]
-                kept, members, threshold = (
-                    np.uint32(splits[split, 2]),
-                    splits[split, 3],
-                    thresholds[split],
-                )
+                kept = np.uint32(splits[split, 2])
+                members = splits[split, 3]
+                threshold = thresholds[split]
                 if kind == BLANK_LEFT:
                     for row in range(len(cells)):
                         alive[row] &= kept if cells[row] > threshold else every

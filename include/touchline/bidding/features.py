@@ -103,10 +103,8 @@ class Layout(Saved):
 
     def person(self, past: Past, at: Moments) -> Floats:
         """[feature, moment], the tags first."""
-        row, found = (
-            arrays.latest(past.tags.iloc[:, 0].to_numpy(), past.tags.iloc[:, 1].to_numpy(), *at),
-            [],
-        )
+        row = arrays.latest(past.tags.iloc[:, 0].to_numpy(), past.tags.iloc[:, 1].to_numpy(), *at)
+        found = []
         for name, values in self.tags.items():
             code, texts = pd.factorize(past.tags.reindex(columns=[name])[name])
             if values is None:

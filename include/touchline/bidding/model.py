@@ -128,10 +128,8 @@ class Lifts:
 
     def at(self, view: View, channel: Ints) -> Floats:
         """A channel that causes nothing has no lift for anyone."""
-        effect, (worn, difference) = (
-            self._anchors.effect[channel],
-            view.parts(self._anchors, channel),
-        )
+        effect = self._anchors.effect[channel]
+        worn, difference = view.parts(self._anchors, channel)
         lift = effect * worn / self._worn[channel] + (effect > 0) * (
             difference - self._difference[channel]
         )

@@ -89,10 +89,8 @@ class Curves:
         conversions, value = (earned.amounts * spent).sum(axis=2)
         usual_worth = value.sum() / max(conversions.sum(), 1e-9)
         worth = (value + PRIOR_CONVERSIONS * usual_worth) / (conversions + PRIOR_CONVERSIONS)
-        level, draws = (
-            usual_week(credit.expected[:rows]) * (conversions > 0),
-            earned.draws.sum(axis=2),
-        )
+        level = usual_week(credit.expected[:rows]) * (conversions > 0)
+        draws = earned.draws.sum(axis=2)
         draws = draws[int(draws[1].any())]
         return cls(
             reference=np.maximum(usual_week(spend), 1e-9),

@@ -32,10 +32,8 @@ class Limits:
 
     @classmethod
     def around(cls, channels: list[str], current: Ints, change: float, held: Flags) -> Self:
-        factor, why = (
-            np.where(held, 1, 1 + change),
-            np.where(held, "held", "max_change").astype(object),
-        )
+        factor = np.where(held, 1, 1 + change)
+        why = np.where(held, "held", "max_change").astype(object)
         low, high = np.ceil(current / factor - 1e-6), np.floor(current * factor + 1e-6)
         return cls(channels, low.astype(np.int64), high.astype(np.int64), why, why)
 

@@ -71,9 +71,8 @@ class Planner:
         record, cells = self.record, self.cells
         if self.rules.scenario == "target_roi" and not self.has_values:
             raise InputError("A target ROI needs conversions with a value. Use target_cpa.")
-        untagged = cells.keys["channel"][
-            (cells.keys["campaign"] == NO_CAMPAIGN) & (cells.recent(cells.touches) > 0)
-        ]
+        touched_lately = cells.recent(cells.touches) > 0
+        untagged = cells.keys["channel"][(cells.keys["campaign"] == NO_CAMPAIGN) & touched_lately]
         blind = (
             record.untracked
             & record.keys["channel"].isin(untagged)
@@ -100,10 +99,8 @@ class Planner:
     def _pot(self, campaign: str, method: Method, least: int, most: int | None) -> Pot:
         """Its plans must be able to spend `least`, and no more than `most`."""
         rows, change = self._rows(campaign), self.rules.max_change
-        channels, current = (
-            list(self.record.keys["channel"][rows]),
-            cents(self.record.current[rows]),
-        )
+        channels = list(self.record.keys["channel"][rows])
+        current = cents(self.record.current[rows])
         held = self.record.untracked[rows] | np.isin(channels, list(self.unjudged))
         curves = self._curves.take(rows)
         curves = replace(curves, conversions=curves.conversions * ~held, value=curves.value * ~held)
@@ -125,10 +122,8 @@ class Planner:
     @cached_property
     def _shares(self) -> tuple[Floats, Floats]:
         """Of each row's channel, by current spend: what its earlier rows have, and its own."""
-        spend, channel = (
-            pd.Series((self.record.current + 1e-9) * self.record.paid),
-            self.record.keys["channel"],
-        )
+        spend = pd.Series((self.record.current + 1e-9) * self.record.paid)
+        channel = self.record.keys["channel"]
         share = (spend / spend.groupby(channel).transform("sum")).fillna(0)
         return (share.groupby(channel).cumsum() - share).to_numpy(), share.to_numpy()
 

@@ -41,10 +41,8 @@ class Record:
             campaign=self.keys["campaign"].where(self.keys["campaign"].isin(campaigns), "")
         )
         row = keys.groupby(KEYS).ngroup().to_numpy()
-        first, adder = (
-            np.unique(row, return_index=True)[1],
-            sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row))))),
-        )
+        first = np.unique(row, return_index=True)[1]
+        adder = sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
 
         def added(values: Floats) -> Floats:
             return (adder @ values.reshape(len(row), -1)).reshape(len(first), *values.shape[1:])

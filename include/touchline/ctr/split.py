@@ -42,10 +42,8 @@ class Split(Saved):
         else:
             held = rest[len(rest) // 2 :] if starts else rest
             count = min(TIMED_FOLDS if starts else FOLDS, len(held))
-            folds, chosen = (
-                [f.tolist() for f in np.array_split(held, count)],
-                max(len(held) // 3, 1),
-            )
+            folds = [f.tolist() for f in np.array_split(held, count)]
+            chosen = max(len(held) // 3, 1)
         rounds = [
             Round(learns=rest[: f[0]] if starts else [p for p in rest if p not in f], predicts=f)
             for f in folds

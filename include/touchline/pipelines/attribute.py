@@ -183,9 +183,8 @@ def _claims(
         return
     touches, conversions = rule.events.touches, rule.events.conversions
     # A late refund does not mean that touches and conversions were logged for that long.
-    times = [t for t in (touches.time, conversions.time[~conversions.refund]) if len(t)] or [
-        conversions.time
-    ]
+    logged = (touches.time, conversions.time[~conversions.refund])
+    times = list(filter(len, logged)) or [conversions.time]
     start, end = int(min(map(np.min, times))), int(max(map(np.max, times))) + 1
     # A test that outlasts the log by a night, as one dated in days does, is over all the same.
     closing = end + clock.MICROS_PER_DAY

@@ -186,12 +186,11 @@ class Audit:
             lines.append("  and more: see the table check_results")
         if finding.status == "blocked":
             lines += [f"{check.advice} Any earlier result stays. To publish as things are:"]
+            stretches = list(clock.stretches({*rows.get("data_date", rows["date"])}))
             lines += [
                 "  " + self.workspace.command("accept", check.name, *span, "--reason", "WHY")
-                for span in map(
-                    clock.options, clock.stretches({*rows.get("data_date", rows["date"])})
-                )
-            ][:ROWS_SHOWN]
+                for span in map(clock.options, stretches[:ROWS_SHOWN])
+            ]
         return "\n".join(lines)
 
 

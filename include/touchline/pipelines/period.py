@@ -45,10 +45,8 @@ def summed_credit(
 ) -> pa.Table:
     """Over all the rows of the SUMMED tables that are given."""
     chosen = f"model IN {sql.texts(models)}"
-    keys, sums = (
-        "model, channel, conversion_type",
-        "sum(conversions) AS conversions, sum(value) AS value",
-    )
+    keys = "model, channel, conversion_type"
+    sums = "sum(conversions) AS conversions, sum(value) AS value"
     rows = sql.arrow(
         db,
         f"""

@@ -140,10 +140,8 @@ def _stale(
     try:
         for stretch in stretches(engine_of(workspace), lake, snapshot, settings, models):
             for inputs in stretch.inputs():
-                now, then = (
-                    stretch.digest(inputs).split(),
-                    suspects[inputs.day].input_digest.split(),
-                )
+                now = stretch.digest(inputs).split()
+                then = suspects[inputs.day].input_digest.split()
                 if now[2:] != then[2:]:
                     stale[inputs.day] = "late data may change it"
                 elif now[0] != then[0]:

@@ -247,9 +247,8 @@ def _transitions(shelf: Shelf, day: date, of_kind: str) -> list[Block]:
     )
     by_state = grouped(moves, "here")
     sizes = {state: sum(move["journeys"] for move in own) for state, own in by_state.items()}
-    states = sorted(sizes, key=lambda state: (state != "(start)", -sizes[state]))[
-        : MAPPED_CHANNELS + 1
-    ]
+    by_size = sorted(sizes, key=lambda state: (state != "(start)", -sizes[state]))
+    states = by_size[: MAPPED_CHANNELS + 1]
     labels = {state: state for state in states if state != "(start)"}
     labels |= {"(others)": "others", "(conversion)": "converts", "(null)": "nothing more"}
     rows: list[dict[str, Any]] = [

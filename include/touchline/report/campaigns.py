@@ -233,10 +233,8 @@ class _Campaign:
                         Series(bucket, [(h, *band) for h, _, *band in path], "band", colour)
                     )
                     series.append(Series(bucket, [point[:2] for point in path], "dashed", colour))
-            label, is_share = (
-                metric.replace("_", " ").capitalize(),
-                max(r[metric] or 0 for r in self._counts) <= 1,
-            )
+            label = metric.replace("_", " ").capitalize()
+            is_share = max(r[metric] or 0 for r in self._counts) <= 1
             axis = Axis(label, "percent" if is_share and "_per_" not in metric else "ratio")
             about = "From midnight to each hour."
             if any(each.style == "dashed" for each in series):

@@ -144,9 +144,8 @@ def retargeting(people: Population, held_out_share: float = 0) -> World:
 
     # The ads stop at a purchase; otherwise they run on for a week.
     spells["length"] += 7 * ~buys
-    shown = spells.loc[
-        spells.index.repeat(people.random.poisson(0.6 * chaser.reach * spells["length"]))
-    ]
+    ads_a_spell = people.random.poisson(0.6 * chaser.reach * spells["length"])
+    shown = spells.loc[spells.index.repeat(ads_a_spell)]
     when = shown["time"] + shown["length"] * people.random.random(len(shown))
     chased = shown[["user"]].assign(time=when, channel=chaser.name)
     held_out = people.random.random(people.users) < held_out_share

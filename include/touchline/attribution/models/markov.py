@@ -66,10 +66,8 @@ class Chain:
 
     def counts(self, draw: Draw | None) -> tuple[sparse.csr_array, Floats, Floats]:
         """Journeys from state to state, from each state to conversion, and to null."""
-        converted, unconverted = (
-            self.paths.converted.under(draw),
-            self.paths.unconverted.under(draw),
-        )
+        converted = self.paths.converted.under(draw)
+        unconverted = self.paths.unconverted.under(draw)
         move, source, target = self._moves
         moved = arrays.totals(move, (converted + unconverted)[self.paths.owner], len(source))
         return (

@@ -56,11 +56,9 @@ class Shapley(Weighted):
 
     def _smooth_values(self) -> Floats:
         """Owen's integral of a polynomial, which Gauss-Legendre quadrature gives exactly."""
-        channels, (unprompted, *_), chance = (
-            len(self.channels_),
-            self.hazards_,
-            -np.expm1(-self.hazards_[1:]),
-        )
+        channels = len(self.channels_)
+        unprompted, *_ = self.hazards_
+        chance = -np.expm1(-self.hazards_[1:])
         nodes, weights = special.roots_sh_legendre(channels // 2 + 1)
         misses = 1 - np.outer(nodes, chance)
         others_miss = np.exp(np.log(misses).sum(axis=1, keepdims=True) - np.log(misses))

@@ -124,10 +124,8 @@ class Passes:
     def scores(self, weights: Floats, group: Ints, groups: int) -> Floats:
         """The gradient of each group's weighted log likelihood."""
         chain, sequences = self.chain, self.sequences
-        scale, step_group = (
-            (weights[sequences.owner] / self.chance)[:, None],
-            group[sequences.owner],
-        )
+        scale = (weights[sequences.owner] / self.chance)[:, None]
+        step_group = group[sequences.owner]
 
         def by(key: Ints, size: int, values: Floats) -> Floats:
             return np.stack(

@@ -43,10 +43,8 @@ class Quadratic(Scorer):
             model.set_params(loss="squared_epsilon_insensitive")
         weight = outcomes.impressions / outcomes.impressions.mean()
         model.fit(self._terms(numbers), np.divide(*outcomes) - self.rate_, weight)
-        self.slopes_, self.intercept_ = (
-            model.coef_.astype(np.float32),
-            float(np.sum(model.intercept_)),
-        )
+        self.slopes_ = model.coef_.astype(np.float32)
+        self.intercept_ = float(np.sum(model.intercept_))
         return self
 
     def score(self, features: Features) -> Floats:
@@ -57,7 +55,6 @@ class Quadratic(Scorer):
         return logit(inside.clip(1e-6, 1 - 1e-6))
 
     def _terms(self, numbers: Floats) -> Floats:
-        first, second = np.array(self.multiplied_, int)[
-            np.stack(np.triu_indices(len(self.multiplied_)))
-        ]
+        pairs = np.stack(np.triu_indices(len(self.multiplied_)))
+        first, second = np.array(self.multiplied_, int)[pairs]
         return np.hstack([numbers, numbers[:, first] * numbers[:, second] / 4])

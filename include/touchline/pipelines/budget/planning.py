@@ -59,10 +59,8 @@ def make_plan(workspace: Workspace, plan: Plan, track: Track = untracked) -> Pla
                 )
                 for name, own in models.items()
             }
-        model, clicks = (
-            models[rules.model],
-            _clicks(workspace, plan, loaded.source.channel_names),
-        )
+        model = models[rules.model]
+        clicks = _clicks(workspace, plan, loaded.source.channel_names)
         evidence = (
             zip(model.channels_, model.evidence(), strict=True) if isinstance(model, Fitted) else ()
         )

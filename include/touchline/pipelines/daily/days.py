@@ -93,10 +93,8 @@ class Stretch:
         rules = self.settings.attribution
         if not any_fitted(self._models[inputs.day], rules):
             return None
-        start, end = (
-            fit_start(self.settings, inputs.day),
-            clock.day_span(inputs.day, self.settings.timezone)[1],
-        )
+        start = fit_start(self.settings, inputs.day)
+        end = clock.day_span(inputs.day, self.settings.timezone)[1]
         if (key := (inputs.day, type_name)) not in self._last:
             self._last.clear()
             rule, tests = self._learned_from(type_name)

@@ -177,8 +177,6 @@ class Hazard:
 
     @cached_property
     def _at_fit(self) -> tuple[sparse.csr_array, Floats, newton.Step]:
-        rates, step = (
-            self._free.rates(self._point),
-            newton.stepper(self._slopes(self._point)[1], True),
-        )
+        rates = self._free.rates(self._point)
+        step = newton.stepper(self._slopes(self._point)[1], True)
         return self._jacobian(rates), self.total(rates, self._moments), step
