@@ -1,19 +1,22 @@
 """Wall time of each command, with start-up, on the demo's workspace and on one ten times its size.
 
-python -m benchmarks.commands [workspaces | backfill | small_files]
+python -m benchmarks.commands [workspaces | dags | backfill | small_files]
 """
 
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import duckdb
 
 from benchmarks.logs import LogShape
 from benchmarks.speed import TOUCHLINE
+from tests.orchestration.live import DAILY, HOURLY, WEEKLY, Up
 from touchline import clock
 
 
@@ -64,6 +67,29 @@ def workspaces(folder):
         show(title, *(seconds(*words, workspace=root) for root in roots.values()))
 
 
+def dags(folder):
+    """From a trigger to the end of its run, under `touchline up` with the schedules off."""
+    runs = {
+        "ingesting everything": (DAILY, {"day": str(ago(2))}),
+        "the next day": (DAILY, {"day": str(ago(1))}),
+        "with training": (HOURLY, {"hour": f"{ago(1)}T11:00"}),
+        "the next hour": (HOURLY, {"hour": f"{ago(1)}T12:00"}),
+        "all three parts": (WEEKLY, {"day": str(ago(1))}),
+    }
+    quiet, times = os.environ | {"AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False"}, defaultdict(list)
+    for users in (20_000, 200_000):
+        seconds("simulate", root := folder / f"dags{users}", "--users", users)
+        began = time.perf_counter()
+        with Up(root, environment=quiet) as up:
+            times["`up`, until it is ready"].append(time.perf_counter() - began)
+            for title, (dag, form) in runs.items():
+                began, tasks = time.perf_counter(), up.trigger(dag=dag, **form)
+                times[f"`{dag}`, {title}"].append(time.perf_counter() - began)
+                assert {state for state, _ in tasks.values()} == {"success"}, tasks
+    for title, own in times.items():
+        show(title, *own)
+
+
 def backfill(folder):
     """One day, and then 90, each with the ingest of 150 days of logs."""
     for users in (20_000, 200_000):
@@ -94,6 +120,6 @@ def small_files(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        for part in (workspaces, backfill, small_files):
+        for part in (workspaces, dags, backfill, small_files):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(Path(temporary))
