@@ -2,7 +2,6 @@
 
 import glob
 import itertools
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
@@ -13,7 +12,7 @@ import pyarrow as pa
 
 from touchline import clock
 from touchline.errors import RunError
-from touchline.storage import Place, replacing
+from touchline.storage import Place, passing_folder, replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,10 +26,10 @@ _serial = itertools.count()
 @contextmanager
 def connect(memory: str | None = None) -> Iterator[Connection]:
     """A quiet connection that works in UTC, downloads nothing and spills to a private folder."""
-    with tempfile.TemporaryDirectory(prefix="touchline-") as spill:
+    with passing_folder() as spill:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
-            "temp_directory": spill,
+            "temp_directory": str(spill),
             "allocator_background_threads": True,  # else an idle connection keeps what it freed
             "async_threads": 0,  # reading ahead costs memory and gains nothing on a local disk
         }

@@ -1,18 +1,16 @@
 """The local engine: a loop, which bounds the memory."""
 
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
-from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 
 from touchline.settings import Settings
-from touchline.storage import Place
+from touchline.storage import Place, passing_folder
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
@@ -50,8 +48,8 @@ class Engine:
     @contextmanager
     def scratch(self) -> Iterator[Place]:
         """A passing folder that every worker sees."""
-        with tempfile.TemporaryDirectory(prefix="touchline-") as folder:
-            yield Path(folder)
+        with passing_folder() as folder:
+            yield folder
 
     def ranges(self, rows: int, size: int) -> list[range]:
         """`range(size)` in even parts, as many as it takes for each to have few enough rows."""

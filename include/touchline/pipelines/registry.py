@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
@@ -15,7 +14,7 @@ from pydantic import BaseModel
 from touchline import clock, storage
 from touchline.errors import InputError, unknown
 from touchline.lake import Lake
-from touchline.storage import Place, replacing
+from touchline.storage import Place, passing_folder, replacing
 from touchline.workspace import Workspace
 
 FORMAT = 1
@@ -87,8 +86,8 @@ class Registry:
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """An empty folder, to fill and then `add`."""
-        with tempfile.TemporaryDirectory(prefix="touchline-") as folder:
-            yield Path(folder)
+        with passing_folder() as folder:
+            yield folder
 
     def add(self, draft: Place, day: date) -> str:
         with self.lock:

@@ -11,6 +11,7 @@ from touchline.storage.files import (
     touch,
 )
 from touchline.storage.locks import Lock, lock
+from touchline.storage.passing import passing_folder
 
 __all__ = [
     "Lock",
@@ -20,6 +21,7 @@ __all__ = [
     "files_under",
     "locate",
     "lock",
+    "passing_folder",
     "remove",
     "replacing",
     "touch",

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 from touchline import clock
 from touchline.storage import s3
+from touchline.storage.passing import passing_folder
 
 if TYPE_CHECKING:
     from upath import UPath
@@ -59,7 +59,7 @@ def files_under(folder: Place) -> dict[str, Stat]:
 def replacing(path: Place) -> Iterator[Path]:
     """A local file to write, which takes the place of `path` only once it is whole."""
     if not isinstance(path, Path):
-        with tempfile.TemporaryDirectory(prefix="touchline-") as folder:
+        with passing_folder() as folder:
             yield (unfinished := Path(folder, path.name))
             path.fs.put_file(str(unfinished), path.path)
         return
@@ -78,7 +78,7 @@ def fetched(path: Place) -> Iterator[Path]:
     if isinstance(path, Path):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="touchline-") as folder:
+    with passing_folder() as folder:
         # Folders such as `channel=search` are columns of a Parquet file.
         copy = Path(folder, *(part for part in path.parts[1:-1] if "=" in part), path.name)
         copy.parent.mkdir(parents=True, exist_ok=True)
