@@ -255,6 +255,41 @@ def test_totals_are_skipped_and_a_campaign_called_total_is_not(read):
     assert (rows, [line for line, _ in bad]) == ([(10,)], [3])
 
 
+@pytest.mark.parametrize(
+    ("label", "cost", "kept", "doubted"),
+    [
+        ("search,Subtotal", 50, False, False),
+        ("search,Total (all campaigns)", 50.01, False, False),
+        ("search,Total", 57, False, False),
+        ("Search Total,", 50, False, False),
+        ("Gesamtergebnis,", 57, False, False),
+        ("search,Total", 45, False, True),
+        ("search,Total Gym", 50, True, False),
+        ("TV Total,", 50, True, False),
+    ],
+)
+def test_a_subtotal_is_neither_spend_nor_a_way_to_lose_some(read, label, cost, kept, doubted):
+    parts = ["search,a,20", "search,b,30", f"{label},{cost}", "email,a,7"]
+    content = "date,channel,campaign,cost\n" + "".join(f"2026-03-14,{part}\n" for part in parts)
+    rows, bad = read(content, source="spend", pick="cost")
+    assert rows == [(20,), (30,), *[(cost,)] * kept, (7,)]
+    assert ["named like a total" in reason for _, reason in bad] == [True] * doubted
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("1.23457E+15,2026-03-14,5,", "too long to have kept its digits"),
+        ("u,1.77236E+12,5,", "too long to have kept its digits"),
+        ("u,2026-03-14,1,200", "comma that may be within a number"),
+    ],
+)
+def test_a_cell_that_saving_has_damaged_is_a_bad_row(read, row, reason):
+    content = f"user_id,timestamp,value,\na+b,2026-03-14T10:00:00+01:00,7,a note\n{row}\n"
+    rows, [(line, given)] = read(content, source="conversions", pick="value")
+    assert (rows, line, reason in given) == ([(7,)], 3, True)
+
+
 def test_placeholders_are_not_ids(read):
     ids = ["N/A", "(not set)", "o1", "1.23457E+15"]
     content = "user_id,timestamp,conversion_id\n" + "".join(f"u,2026-03-14,{id_}\n" for id_ in ids)
@@ -289,9 +324,15 @@ def test_where_means_what_it_says_on_blank_cells(read, where, kept):
     assert ("".join(row[0] for row in rows), bad) == (kept, [])
 
 
-def test_revenue_under_another_name_is_not_taken_for_zero(read):
-    with pytest.raises(InputError, match="'Revenue' looks like one"):
-        read("user_id,timestamp,Revenue\nu,2026-03-14,5\n", source="conversions")
+@pytest.mark.parametrize("title", ["Revenue", "Value (EUR)", "Total Price", "purchase_revenue"])
+def test_revenue_under_another_name_is_not_taken_for_zero(read, title):
+    with pytest.raises(InputError, match="looks like one"):
+        read(f"user_id,timestamp,{title}\nu,2026-03-14,$5\n", source="conversions")
+
+
+def test_a_column_of_words_is_not_taken_for_revenue(read):
+    content = "user_id,timestamp,Sales Rep\nu,2026-03-14,Team 5\n"
+    assert read(content, source="conversions", pick="value") == ([(None,)], [])
 
 
 def test_a_file_that_is_read_in_pieces_gives_the_same_rows_and_lines(tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ from touchline.tables.schema import Kind
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
+CUT_NUMBER = r"(^|,)[^\d,]{0,4}\d{1,3},\d{2,3}(\.\d+)?[^\d,]{0,4}(,|$)"
 BLOCK_BYTES = 1 << 24
 
 
@@ -100,6 +101,8 @@ def _sound_rows(
         rows = rows.filter(pc.invert(swallowing))
 
     titled = max((n + 1 for n, title in enumerate(header.values()) if title), default=0)
+    if delimiter == "," and titled < len(header):
+        rows = _without_cut_numbers(rows, titled, broken)
     mended = []
     for line, misfit in zip(lines.misfits.tolist(), misfits, strict=True):
         cells = _cells(misfit.text, delimiter)
@@ -112,6 +115,16 @@ def _sound_rows(
             reason = f"has {misfit.actual_columns} fields where the header has {len(header)}"
             broken.append(Broken(line, reason, misfit.text))
     return pa.concat_tables([rows, pa.Table.from_pylist(mended, rows.schema)])
+
+
+def _without_cut_numbers(rows: pa.Table, titled: int, broken: list[Broken]) -> pa.Table:
+    """An unquoted 1,200 pushes a cell under a trailing column that has no title."""
+    text = pc.binary_join_element_wise(*rows.columns[: titled + 1], ",")
+    cut = pc.and_(pc.not_equal(rows[titled], ""), pc.match_substring_regex(text, CUT_NUMBER))
+    reason = "has a cell under no title, and a comma that may be within a number"
+    for line, content in zip(rows["_line"].filter(cut), text.filter(cut), strict=True):
+        broken.append(Broken(line.as_py(), reason, content.as_py()))
+    return rows.filter(pc.invert(cut))
 
 
 def _cells(record: str, delimiter: str) -> list[str]:

@@ -1,9 +1,11 @@
 """Finding a source's columns in a file: by title, by `columns`, or by a `select` expression."""
 
+import re
 from collections.abc import Collection
 
 from touchline import sql
 from touchline.errors import InputError, MissingColumnsError, unknown
+from touchline.ingest import numbers
 from touchline.ingest.expressions import Expression
 from touchline.ingest.raw import Raw, Wanted, plain
 from touchline.settings import Layout
@@ -12,8 +14,9 @@ from touchline.tables.schema import Kind, further_name
 from touchline.tables.source import Source
 from touchline.tables.sources import CONVERSIONS, USER_TAGS
 
-# Without these, every conversion would quietly be worth 0.
-LIKE_VALUE = {"revenue", "amount", "total", "ordertotal", "ordervalue", "conversionvalue", "sales"}
+# Were a column of amounts with such a title passed over, every conversion would be worth 0.
+LIKE_VALUE = re.compile("value|revenue|amount|total|price|sales|umsatz|betrag|金额")
+SEEN_ROWS = 1000
 
 
 def check_layout(source: Source, layout: Layout) -> None:
@@ -80,12 +83,8 @@ def map_columns(
             f"no column for {', '.join(missing)}. {raw.contents} Map yours with --column "
             f'{missing[0]}=NAME, or in touchline.toml with columns = {{ {missing[0]} = "NAME" }}.'
         )
-    alike = [title for title in raw.header.values() if plain(title) in LIKE_VALUE - taken]
-    if alike and "value" not in chosen and (source is CONVERSIONS or "conversion" in chosen):
-        raise InputError(
-            f"no column for value, though {alike[0]!r} looks like one. Map it with --column "
-            f'value=NAME or columns = {{ value = "NAME" }}, or else set select = {{ value = "0" }}.'
-        )
+    if "value" not in chosen and (source is CONVERSIONS or "conversion" in chosen):
+        _refuse_unread_value(db, raw, {*chosen.values()})
     kept = "true"
     if layout.where:
         where = Expression(f"({layout.where})::BOOLEAN")
@@ -97,3 +96,17 @@ def map_columns(
     fields = ", ".join(f"{value} AS {sql.name(name)}" for name, value in chosen.items())
     fault = f"CASE {' '.join(faults)} END" if faults else "NULL::VARCHAR"
     return sql.view(db, f"SELECT {fields}, _line, {fault} AS _fault FROM {raw.rows} WHERE {kept}")
+
+
+def _refuse_unread_value(db: sql.Connection, raw: Raw, read: Collection[str]) -> None:
+    for column, title in raw.header.items():
+        if column in read or not LIKE_VALUE.search(plain(title)):
+            continue
+        cells = f"(SELECT nullif(trim({column}::VARCHAR), '') AS cell FROM {raw.rows})"
+        query = f"""SELECT count_if({numbers.is_amount("cell")}) > count(*) / 2
+            FROM (FROM {cells} WHERE cell IS NOT NULL LIMIT {SEEN_ROWS})"""
+        if sql.row(db, query)[0]:
+            raise InputError(
+                f"no column for value, though {title!r} looks like one. Map it with --column value="
+                f'NAME or columns = {{ value = "NAME" }}, or else set select = {{ value = "0" }}.'
+            )

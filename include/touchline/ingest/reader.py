@@ -12,7 +12,8 @@ from touchline import limits, sql
 from touchline.errors import InputError
 from touchline.ingest import click_logs, formats, mapping
 from touchline.ingest.raw import Broken, Raw
-from touchline.ingest.values import TOTALS, Parser
+from touchline.ingest.totals import SKIPPED, TOTALS
+from touchline.ingest.values import Parser
 from touchline.settings import Layout
 from touchline.tables.ads import AD_LOGS
 from touchline.tables.source import Source
@@ -123,7 +124,7 @@ def _bad_rows(db: sql.Connection, raw: Raw, rare: str) -> pa.Table:
             UNION ALL
             SELECT _line, _fault, concat_ws({sql.text(delimiter)}, {cells})
             FROM {raw.written or raw.rows} JOIN (SELECT _line, _fault FROM {rare}) USING (_line)
-            WHERE _fault <> 'totals'
+            WHERE _fault <> {SKIPPED}
         )
         WHERE NOT regexp_matches(content, {sql.text(NOT_DATA)}) AND content <> {sql.text(titles)}
         ORDER BY line""",

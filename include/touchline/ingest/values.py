@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from touchline import sql
 from touchline.errors import InputError
-from touchline.ingest import numbers, times
+from touchline.ingest import numbers, times, totals
 from touchline.settings import Layout
 from touchline.tables.schema import Column, Kind
 from touchline.tables.source import Source
@@ -42,7 +42,8 @@ NO_USER = "('NULL', '\\N')"
 NO_VALUE = "('null', 'none', 'nan', 'na', 'n/a', '#n/a', '\\n', '-', '--')"
 NO_ID = f"{NO_VALUE[:-1]}, 'undefined', '(not set)')"
 FLAG_CLICK = Column("click", Kind.FLAG, "A click may be a count, or yes or no.")
-TOTALS = r"((grand )?totals?|sum|summe|gesamt|总计|合计)(:[^,;|\t]*)?"
+# Excel shows a long number so, and saves no more of it.
+ROUNDED = r"\d([.,]\d{1,5})?E\+\d+"
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class Parser:
                 marked = numbers.currency_in(_cell(field))
         if marked:
             values["currency"] = f"coalesce({values['currency']}, {marked})"
-        if totals := self._totals(source, cells, types, present):
-            faults = {totals: "'totals'"} | faults
+        if is_total := self._totals(source, cells, types, present):
+            faults = {is_total: totals.SKIPPED} | faults
         if "end" in values:
             # A campaign's last day counts, and a test's last instant does not.
             too_soon = '"end" < start' if source.name == "campaigns" else '"end" <= start'
@@ -99,24 +100,23 @@ class Parser:
             f"WHEN {condition} THEN {reason}" for condition, reason in faults.items()
         )
         parsed = ", ".join(f"{value} AS {sql.name(name)}" for name, value in values.items())
-        return f"""SELECT {", ".join(map(sql.name, values))}, _line,
+        query = f"""SELECT {", ".join(map(sql.name, values))}, _line,
                 CASE {reasons} END AS _fault, {" OR ".join(faults)} AS _faulty
             FROM (SELECT *, {parsed} FROM {cells})"""
+        return totals.among_costs(query) if source is SPEND else query
 
     def _totals(
         self, source: Source, cells: str, types: dict[str, str], present: list[Column]
     ) -> str | None:
         """A condition for a spreadsheet's totals, in a source where they would pass for a row."""
         named = (f for f in present if f.kind in (Kind.ID, Kind.TEXT))
-        labels = ", ".join(_cell(f) for f in named if types[f"_{f.name}"] == "VARCHAR")
-        is_total = f"regexp_full_match(name, {sql.text('(?i)' + TOTALS)})"
-        found = f"coalesce(list_bool_or([{is_total} FOR name IN [{labels}]]), false)"
-        if labels and source in (SPEND, RETURNS, PATHS):
-            return found
+        labels = [_cell(f) for f in named if types[f"_{f.name}"] == "VARCHAR"]
+        if labels and source in (RETURNS, PATHS):
+            return totals.named(labels)
         # Any text may be a feature or a tag, so there it takes the last line. Every ad is scored.
         if labels and source.further and source.needed:
             [last] = sql.row(self.db, f"SELECT coalesce(max(_line), 0) FROM {cells}")
-            return f"if(_line = {last}, {found}, false)"
+            return f"if(_line = {last}, {totals.named(labels)}, false)"
         return None
 
     def _value(self, cells: str, field: Column, stored: str) -> str:
@@ -233,11 +233,13 @@ def _faults(field: Column, stored: str, required: bool) -> dict[str, str]:
         quoted = f"'{field.name} ' || to_json(left({cell}::VARCHAR, 80))::VARCHAR"
         faults[condition] = f"{quoted} || {sql.text(' ' + complaint)}"
 
+    if field.kind in (Kind.ID, Kind.INSTANT) and stored == "VARCHAR":
+        pattern = ROUNDED if field.kind == Kind.INSTANT else r"\d([.,]\d+)?[eE]\+\d+"
+        rounded = f"if(contains({cell}, '+'), regexp_full_match({cell}, '{pattern}'), false)"
+        fault(rounded, EXPECTED[Kind.ID])
     if field.kind in (Kind.ID, Kind.TEXT) and stored == "VARCHAR":
         fault(f"contains({cell}, chr(10))", "holds a line break")
         fault(f"contains({cell}, chr(65533))", "has bytes that do not decode (set `encoding`)")
-        if field.kind == Kind.ID and not field.required:
-            fault(rf"regexp_full_match({cell}, '\d[.,]\d+E\+\d+')", EXPECTED[Kind.ID])
         if field.name == "channel":
             fault(f"{cell} IN ('{UNATTRIBUTED}', '{BASELINE}')", "is a name that results use")
     else:
