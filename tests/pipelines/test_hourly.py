@@ -146,7 +146,9 @@ def test_tags_come_from_several_files_and_ratios_from_the_settings(site):
         "u1,2026-03-02,c,claim\nu2,2026-03-02,c,Claim\nu2,2026-03-02,C,use\nu9,2026-03-02,c,use\n"
     )
     site.drop("campaign_events/1.csv", HEADER + exposures(1, 2, 3) + more)
-    site.drop("user_tags/a.csv", "User ID;Home City;Spend\nu1;Oslo;1.234,5\nu2;Rome;7,5\n")
+    site.drop(
+        "user_tags/a.csv", "User ID;Home City;Spend\nu1;Oslo;1.234,5\nu2;Rome;7,5\nu8;Oslo;\n"
+    )
     site.drop("user_tags/b.csv", "user_id,date,home_city\nu2,2026-03-02,\nu3,2026-03-03,Lima\n")
     site.hourly("2026-03-02T11:00")
     rows = site.rows(

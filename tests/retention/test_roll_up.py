@@ -69,10 +69,12 @@ def counted(events, activity, tags, day, zone):
     def local(time):
         return time.astimezone(ZoneInfo(zone))
 
-    city = {}
+    city, holders = {}, defaultdict(set)
     for row in sorted(tags.itertuples(), key=lambda r: date.min if pd.isna(r.date) else r.date):
         if pd.isna(row.date) or row.date <= day:
             city[row.user_id] = row.city
+            holders[row.city].add(row.user_id)
+    city |= {user: "(other)" for user, own in city.items() if own and len(holders[own]) == 1}
     back = {
         r.user_id for r in activity.itertuples() if local(r.timestamp).date() == day + clock.DAY
     }
@@ -133,10 +135,11 @@ def test_it_equals_a_brute_force_count(tmp_path_factory, zone, day, hours, seed,
     assert counted(events, activity, tags, day, zone) == (hours, rolled_up(site, day))
 
 
-def labelled(values, **rules):
+def labelled(values, people=None, **rules):
     texts = pa.array(list(map(str, values)))
+    given = pa.table({"tag": texts, "person": people or np.arange(len(texts))})
     with sql.connect() as db:
-        rows = f"(SELECT *, NULL::DATE AS date FROM {sql.register(db, pa.table({'tag': texts}))})"
+        rows = f"(SELECT *, NULL::DATE AS date FROM {sql.register(db, given)})"
         naming = namings(db, rows, date(2026, 3, 1), Retention(**rules))["tag"]
     return Counter(naming.labels[code] for code in naming.code(texts))
 
@@ -156,14 +159,15 @@ def labelled(values, **rules):
             },
         ),
         ([0] * 80 + [*range(5, 25)], {}, {"under 5": 80, "5 or more": 20}),
-        ([1, 2, 2, 3], {}, {"1": 1, "2": 2, "3": 1}),
+        ([1, 1, 2, 2, 3], {}, {"1": 2, "2": 2, "(other)": 1}),
         (
             [1, 2, 30, "old"],
             {"bins": {"Tag": [2.5]}},
             {"under 2.5": 2, "2.5 or more": 1, "(other)": 1},
         ),
-        ([f"0{n}" for n in range(20)], {}, {f"0{n}": 1 for n in range(20)}),
-        (["Male", "male", "Male", "NA"], {}, {"Male": 3, "NA": 1}),
+        ([f"0{n}" for n in range(20)] * 2, {}, {f"0{n}": 2 for n in range(20)}),
+        (["Male", "male", "Male", "NA", "NA"], {}, {"Male": 3, "NA": 2}),
+        (["ann@example.com"] * 3 + ["a", "a"], {"people": [1, 1, 1, 1, 2]}, {"(other)": 3, "a": 2}),
         ([f"{n}@example.com" for n in range(200)], {}, {"(other)": 200}),
         (
             [0] * 100_000 + [*range(1, 700_001)],  # more values than are counted

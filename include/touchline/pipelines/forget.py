@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
 from operator import ne
 
 import numpy as np
@@ -48,7 +47,7 @@ def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked)
         for table in track([CONVERSION_CREDIT, LIFT_BIDS, *RECORDS, *logs], "Erasing"):
             counts[table.name] = eraser.redact(table) if table in RECORDS else eraser.erase(table)
             upkeep.erase_history(lake, table)
-        drop_trials(lake, unused_for=timedelta(days=-1))
+        drop_trials(lake)
         for folder in (Cache(lake).folder, Staging(lake, "").folder.parent):
             storage.remove(folder)
             if left := storage.files_under(folder):

@@ -51,7 +51,8 @@ class Pool:
                 days.trial.last, days.latest = past, sheets
 
     def save(self, archive: Archive) -> None:
-        work = partial(_merge, self._scratch, archive, Engine(self._engine.small_rows))
+        pieces = Engine(self._engine.small_rows)  # within one worker's task
+        work = partial(_merge, self._scratch, archive, pieces)
         archive.close(dict(self._engine.each_small(work, self.tests.values())))
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -59,10 +59,9 @@ class Roster:
         for n in range(part.max() + 1):
             member, own = np.flatnonzero(part == n), np.flatnonzero(of_event == n)
             actor = member.searchsorted(self.actor[own]).astype(np.int32)
-            yield Roster(
-                *(self.campaign, self.buckets, self.events),
-                *(self.user[member], self.bucket[member], self.entry[member]),
-                *(actor, self.event[own], self.slot[own]),
+            of_members = {name: getattr(self, name)[member] for name in ("user", "bucket", "entry")}
+            yield replace(
+                self, **of_members, actor=actor, event=self.event[own], slot=self.slot[own]
             )
 
 

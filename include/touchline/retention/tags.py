@@ -44,9 +44,9 @@ def namings(db: sql.Connection, rows: str, day: date, rules: Retention) -> dict[
     which = " ".join(f"WHEN {name} IS NOT NULL THEN {n}" for n, name in enumerate(names))
     counted = sql.arrow(
         db,
-        f"""SELECT _tag, _text, greatest(_rows, _stride) AS _count FROM (
+        f"""SELECT _tag, _text, greatest(_rows, _stride) AS _count, _shared FROM (
             SELECT CASE {which} END AS _tag, coalesce({", ".join(names)}) AS _text,
-                count(*) AS _rows,
+                count(*) AS _rows, min(hash(person)) < max(hash(person)) AS _shared,
                 if(count(*) OVER own > {COUNTED_VALUES},
                     sum(_rows) OVER own // {COUNTED_VALUES}, 1)::BIGINT AS _stride
             FROM {rows} WHERE date IS NULL OR date <= '{day}'
@@ -58,9 +58,8 @@ def namings(db: sql.Connection, rows: str, day: date, rules: Retention) -> dict[
     for n, tag in enumerate(tags):
         if len(own := counted.filter(pc.field("_tag") == n)):
             values, counts = own["_text"].combine_chunks(), own["_count"].to_numpy()
-            found[tag] = _binned(values, counts, bins.get(tag)) or _named(
-                values, counts, rules.max_tag_values
-            )
+            binned, shared = _binned(values, counts, bins.get(tag)), own["_shared"].to_numpy()
+            found[tag] = binned or _named(values, counts, shared, rules.max_tag_values)
     return found
 
 
@@ -141,13 +140,16 @@ def _quartiles(number: Floats, counts: Ints) -> Floats:
     return np.round(edges / unit) * unit
 
 
-def _named(values: pa.Array, counts: Ints, most: int) -> Naming:
-    """The common values, each in its commonest spelling."""
+def _named(values: pa.Array, counts: Ints, shared: Flags, most: int) -> Naming:
+    """The common values, each in its commonest spelling.
+
+    One that is not `shared` by two people may be somebody's name or address, so it is never shown.
+    """
     common = np.flatnonzero(counts > (max(1, RARE * counts.sum()) if len(values) > most else 0))
-    ranked = sorted(zip(-counts[common], values.take(common).to_pylist(), strict=True))
+    texts = values.take(common).to_pylist()
     labels, places, by_text = [MISSING, OTHER], {"": 0, MISSING: 0, OTHER: 1}, {"": 0}
-    for _, text in ranked:
-        if (folded := fold(text)) not in places and len(labels) < most + 2:
+    for personal, _, text in sorted(zip(~shared[common], -counts[common], texts, strict=True)):
+        if (folded := fold(text)) not in places and not personal and len(labels) < most + 2:
             places[folded] = len(labels)
             labels.append(text)
         by_text[text] = places.get(folded, 1)

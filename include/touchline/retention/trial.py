@@ -138,7 +138,9 @@ class Today:
         subjects, row, strays = trial.merged([*known, Subjects.of(members)])
         earlier = len(row) - len(members.user)
         self._row, self._strays, self._subjects = row[earlier:], strays[earlier:], subjects
-        self._crossed = np.concatenate([*(own.crossed for own in known), self._row < 0])
+        # The known subjects keep their rows, and newcomers follow them.
+        newcomers = np.zeros(len(members.user), bool)
+        self._crossed = np.concatenate([*(own.crossed for own in known), newcomers])
 
     def change(self, chances: Floats) -> Floats:
         """In the pooled moments, by the first members' chances."""

@@ -75,14 +75,14 @@ def train(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
     return plan
 
 
-def drop_trials(lake: Lake, unused_for: timedelta) -> None:
-    """They lie in the folders within a version's, and a use touches the index."""
+def drop_trials(lake: Lake, unused_for: timedelta | None = None) -> None:
+    """By default all. Their files are named VERSION/FOLDER/FILE, and a use touches the index."""
     folders = defaultdict(list)
     for name, stat in storage.files_under(_root(lake)).items():
         if name.count("/") == 2:
             folders[name.rpartition("/")[0]].append(stat)
     for name, stats in folders.items():
-        if all(stat.older_than(unused_for) for stat in stats):
+        if not unused_for or all(stat.older_than(unused_for) for stat in stats):
             Archive(_root(lake) / name).index.unlink(missing_ok=True)
             storage.remove(_root(lake) / name)
 

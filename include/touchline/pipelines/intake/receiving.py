@@ -31,7 +31,8 @@ class Receiver:
     def read(self, deliveries: list[Delivery]) -> Iterator[tuple[FileRecord, pa.Table | None]]:
         """What `Delivery.read` gives, for each of those that are `in_order`."""
         large = list(filter(self._is_large, deliveries))
-        small, here = deliveries[: len(deliveries) - len(large)], Engine(self._engine.shard_rows)
+        small = deliveries[: len(deliveries) - len(large)]
+        here = Engine(self._engine.shard_rows)  # since they are gathered in this connection
         yield from here.each_small(lambda own: own.read(self._db, self._known, self._gather), small)
         for table in {SOURCES[delivery.feed.source].delivered for delivery in large}:
             self._lake.append(table, table.schema.empty_table())  # workers must not race to
