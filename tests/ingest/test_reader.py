@@ -191,6 +191,26 @@ def test_a_float_id_that_lost_digits_is_refused(read):
     assert (rows[0][0], [line for line, _ in bad]) == ("12", [2])
 
 
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet", "log.xlsx"])
+def test_whole_numbers_stay_themselves_when_pandas_saves_them_beside_a_blank(read, name):
+    frame = FRAME.assign(user_id=[11.0, 8.5e14], campaign=[300, None], timestamp="2026-03-14")
+    save = {
+        "log.csv": frame.to_csv,
+        "log.jsonl": lambda file: frame.to_json(file, orient="records", lines=True),
+        "log.parquet": frame.to_parquet,
+        "log.xlsx": frame.to_excel,
+    }
+    rows, bad = read(saved(save[name]), name, pick="user_id::VARCHAR, campaign")
+    assert (rows, bad) == ([("11", "300"), ("850000000000000", None)], [])
+
+
+def test_other_ids_with_a_point_are_text(read):
+    ids = ["007.0", "1.00", "v2.0", "1.10", "123456789.1612345670", "9007199254740992.0"]
+    content = "user_id,timestamp\n" + "".join(f"{id_},2026-03-14\n" for id_ in ids)
+    rows, [(line, reason)] = read(content, source="conversions", pick="user_id")
+    assert (rows, line, "too long" in reason) == ([(id_,) for id_ in ids[:-1]], 7, True)
+
+
 @pytest.mark.parametrize(
     "name", ["log.csv.gz", "log[1].parquet", "log.xlsx", "log.zip", "log.csv.xz"]
 )
@@ -274,6 +294,21 @@ def test_a_subtotal_is_neither_spend_nor_a_way_to_lose_some(read, label, cost, k
     rows, bad = read(content, source="spend", pick="cost")
     assert rows == [(20,), (30,), *[(cost,)] * kept, (7,)]
     assert ["named like a total" in reason for _, reason in bad] == [True] * doubted
+
+
+@pytest.mark.parametrize(("second", "doubted"), [(9, [4, 6]), (4, [])])
+def test_rows_with_no_campaign_are_doubted_if_all_are_sums(read, second, doubted):
+    parts = ["search,a,20", "search,b,30", "search,,50", "email,a,9", f"email,,{second}", "tv,,9"]
+    content = "date,channel,campaign,cost\n" + "".join(f"2026-03-14,{part}\n" for part in parts)
+    rows, bad = read(content, source="spend", pick="cost")
+    assert [line for line, reason in bad if "subtotals" in reason] == doubted
+    assert len(rows) == len(parts) - len(doubted)
+    dropped = read(content, source="spend", pick="cost", where="campaign <> '' OR channel = 'tv'")
+    assert dropped == ([(20,), (30,), (9,), (9,)], [])
+    rows, bad = read(
+        content, source="spend", select={"campaign": "coalesce(campaign, 'rest')"}, pick="cost"
+    )
+    assert (len(rows), bad) == (len(parts), [])
 
 
 @pytest.mark.parametrize(

@@ -210,6 +210,18 @@ def test_forgetting_spares_others_who_share_an_order_number_or_a_digit(site, cli
     )
 
 
+@pytest.mark.parametrize("typed", ["4821377", "4821377.0"])
+def test_an_id_is_forgotten_as_a_float_too_and_where_a_message_cuts_its_row(site, cli, typed):
+    rows = "4821377.0,2026-03-01 09:00,a,\n4821377,2026-03-01 09:05,a,\n8,2026-03-01 09:00,b,\n"
+    site.drop("touchpoints/1.csv", TOUCHES + rows)
+    site.drop("touchpoints/bad.csv", f"{TOUCHES}4821377.0,never,a,\n")
+    site.drop("touchpoints/long.csv", f"channel,timestamp,user_id\n{'a' * 107},never,4821377\n")
+    site.ingest()
+    cli("forget", typed, "--workspace", site.root)
+    assert site.rows("SELECT user_id FROM touchpoints") == [("8",)]
+    assert files_that_hold(site, ",482137") == files_that_hold(site, "4821377.0") == []
+
+
 def test_a_run_that_was_planned_before_forget_says_to_start_afresh(site, cli):
     site.drop("touchpoints/1.csv", f"{TOUCHES}u,2026-03-01 09:00,a,5\n")
     plan = daily.make_plan(site.workspace, [march(1)], unfinished=site.ingest())

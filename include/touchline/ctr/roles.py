@@ -1,6 +1,7 @@
 """What each column of a click log is, judged from its values."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from touchline import sql
 from touchline.errors import InputError, unknown
@@ -11,6 +12,8 @@ from touchline.tables.schema import further_name
 MOST_COLUMNS = 200
 MOSTLY = 0.95
 FEW_VALUES = 30
+# What a spreadsheet or a float leaves of a long whole number.
+ROUNDED = r"\d\.\d+[eE](\+1\d|1[6-9])"
 
 
 class Column(Saved):
@@ -20,6 +23,7 @@ class Column(Saved):
     numeric: bool = False  # so its size is a feature too
     tokens: bool = False  # a token file gives its text
     given: bool = False  # the user chose the role
+    long_ids: bool = False  # whole numbers with all their digits, which a rounded copy would miss
 
 
 def infer(
@@ -42,11 +46,12 @@ def infer(
 
 
 def _judged(db: sql.Connection, sample: str, name: str, role: Role | None, tokens: bool) -> Column:
-    rows, values, filled, numbers, fractions, phrases, is_measure = sql.row(
+    rows, values, filled, numbers, fractions, phrases, is_measure, is_long = sql.row(
         db,
         rf"""SELECT sum(n), count(*), count_if(cell <> ''), count(number),
             count_if(number <> floor(number)), count_if(regexp_matches(cell, '\S[ |]+\S')),
-            max(abs(number)) < 1e13 AND abs(corr(least(abs(number), 1e13), line)) < 0.9
+            max(abs(number)) < 1e13 AND abs(corr(least(abs(number), 1e13), line)) < 0.9,
+            bool_or(regexp_full_match(cell, '\d{{12,}}')) AND NOT bool_or(contains(cell, '.'))
         FROM (
             SELECT cell, count(*) AS n, {number("cell")} AS number,
                 min(line) AS line
@@ -55,11 +60,12 @@ def _judged(db: sql.Connection, sample: str, name: str, role: Role | None, token
     )
     # A word or two, such as "unknown", may stand among numbers.
     numeric = numbers > 1 and numbers >= min(MOSTLY * filled, max(filled - 2, 3))
+    column = partial(Column, name=name, tokens=tokens, long_ids=bool(is_long))
     if role:
         if role == "number" and not numbers:
             raise InputError(f"{name} cannot have the role number: it holds none.")
         numeric = role == "number" or (numeric and role == "id")
-        return Column(name=name, role=role, why="given", numeric=numeric, tokens=tokens, given=True)
+        return column(role=role, why="given", numeric=numeric, given=True)
     guess: tuple[Role, str] = "id", f"{values:,} values"
     if values == 1:
         guess = "ignore", "the same in every row"
@@ -69,12 +75,25 @@ def _judged(db: sql.Connection, sample: str, name: str, role: Role | None, token
         guess = "text", "has several words"
     elif values == rows and not tokens:
         guess = ("number" if numeric and is_measure else "ignore"), "different in every row"
-    return Column(name=name, role=guess[0], why=guess[1], numeric=numeric, tokens=tokens)
+    return column(role=guess[0], why=guess[1], numeric=numeric)
 
 
 def _are_times(db: sql.Connection, sample: str, name: str) -> bool:
     parsed = f"try_cast({sql.name(name)} AS TIMESTAMP)"
     return bool(sql.row(db, f"SELECT count({parsed}) > count(*) / 2 FROM {sample}")[0])
+
+
+def refuse_rounded_ids(db: sql.Connection, rows: str, columns: list[Column]) -> None:
+    """Else each would pass for an id that the model has never seen."""
+    names = sql.columns(db, rows)
+    for name in (c.name for c in columns if c.role == "id" and c.long_ids and c.name in names):
+        cell = sql.name(name)
+        rounded = f"contains({cell}, '.') AND regexp_full_match({cell}, '{ROUNDED}')"
+        if found := db.execute(f"SELECT {cell} FROM {rows} WHERE {rounded} LIMIT 1").fetchone():
+            raise InputError(
+                f"{name} has ids that lost their last digits, such as {found[0]}, and the model "
+                "knows them in full. Read and save that column as text."
+            )
 
 
 def number(cell: str) -> str:

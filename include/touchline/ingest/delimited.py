@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from touchline import limits, sql
 from touchline.ingest.decoding import TextFile
 from touchline.ingest.narrowing import Pieces
-from touchline.ingest.raw import Broken, Raw, Wanted, by_position, find_header, plain
+from touchline.ingest.raw import Broken, Raw, Wanted, by_position, excerpt, find_header, plain
 from touchline.settings import Layout
 from touchline.tables.schema import Kind
 
@@ -167,7 +167,7 @@ def _pieces(
         )
         for batch in reader:
             if misfits:
-                limits.BAD_ROWS.check(len(misfits), f"{misfits[-1].text[:120]!r}")
+                limits.BAD_ROWS.check(len(misfits), excerpt(misfits[-1].text))
             if held > size:
                 yield (made := piece())
                 batches, held, done = [], 0, done + sum(map(len, made))

@@ -10,6 +10,7 @@ from touchline.tables.schema import Kind
 
 # The plain titles by which to know the header, each with its kind if it is read as it stands.
 Wanted = dict[str, Kind | None]
+EXCERPT_LENGTH = 120
 
 
 class Broken(NamedTuple):
@@ -18,6 +19,13 @@ class Broken(NamedTuple):
     line: int
     reason: str
     content: str
+
+
+def excerpt(row: str) -> str:
+    """A row's start, quoted. It ends between words, since `forget` cannot tell part of an id."""
+    if len(row) <= EXCERPT_LENGTH:
+        return repr(row)
+    return repr(re.sub(r"[^,;\t| ]*$", "...", row[:EXCERPT_LENGTH], count=1))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from touchline import limits, sql
 from touchline.errors import InputError
 from touchline.ingest import click_logs, formats, mapping
-from touchline.ingest.raw import Broken, Raw
+from touchline.ingest.raw import Broken, Raw, excerpt
 from touchline.ingest.totals import SKIPPED, TOTALS
 from touchline.ingest.values import Parser
 from touchline.settings import Layout
@@ -49,7 +49,7 @@ class Reading:
     def losses(self, remark: str = "") -> str:
         bad, total = len(self.bad), len(self.bad) + self.good_rows
         lines = [
-            f"  line {row['line']}: {row['reason']}: {row['content'][:120]!r}"
+            f"  line {row['line']}: {row['reason']}: {excerpt(row['content'])}"
             for row in self.bad.slice(0, SHOWN_LINES).to_pylist()
         ]
         more = [f"  and {bad - SHOWN_LINES:,} more"] if bad > SHOWN_LINES else []

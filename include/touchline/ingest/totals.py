@@ -11,6 +11,10 @@ DOUBTFUL = (
     "its campaign is named like a total, but its cost is no sum of other rows "
     "(drop it with `where`, or rename it with `select`)"
 )
+UNNAMED = (
+    "it has no campaign, and its cost is the sum of its channel's campaigns that day "
+    "(drop such subtotals with `where`, or name a campaign with `select`)"
+)
 ROUNDING = 0.005  # of a sum
 SUMMED_OVER = ("PARTITION BY date, channel", "PARTITION BY date", "PARTITION BY channel", "")
 
@@ -34,14 +38,23 @@ def among_costs(parsed: str) -> str:
     )
     # An ad platform's `Total: Search` may sum rows that the export leaves out.
     sure = f"_fault IS NOT NULL OR contains(campaign, ':') OR {adds_up}"
+    # One such row may add up by chance, so it takes all that stand beside campaigns.
+    beside = "campaign IS NULL AND NOT _total AND _parts > 0"
+    unnamed = f"""{beside} AND cost <> 0 AND sum(_parts) FILTER ({beside}) OVER () > 1
+        AND bool_and(abs(_sum - cost) <= {ROUNDING} * abs(cost)) FILTER ({beside}) OVER ()"""
     return f"""
         WITH labelled AS (
             SELECT *, {named(["campaign"])} AS _named,
                 {named(["channel", "currency"])} OR coalesce({subtotal}, false) AS _total
             FROM ({parsed})
+        ), summed AS (
+            SELECT *, count(campaign) FILTER (NOT _named) OVER day AS _parts,
+                sum(cost) FILTER (campaign IS NOT NULL AND NOT _named) OVER day AS _sum
+            FROM labelled WINDOW day AS (PARTITION BY date, channel)
         )
-        SELECT * EXCLUDE (_named, _total) REPLACE (
+        SELECT * EXCLUDE (_named, _total, _parts, _sum, _unnamed) REPLACE (
             CASE WHEN _total OR _named AND ({sure}) THEN {SKIPPED}
-                WHEN _named THEN {sql.text(DOUBTFUL)} ELSE _fault END AS _fault,
-            _faulty OR _total OR _named AS _faulty
-        ) FROM labelled"""
+                WHEN _named THEN {sql.text(DOUBTFUL)} WHEN _unnamed THEN {sql.text(UNNAMED)}
+                ELSE _fault END AS _fault,
+            _faulty OR _total OR _named OR _unnamed AS _faulty
+        ) FROM (SELECT *, coalesce({unnamed}, false) AS _unnamed FROM summed)"""

@@ -44,6 +44,8 @@ NO_ID = f"{NO_VALUE[:-1]}, 'undefined', '(not set)')"
 FLAG_CLICK = Column("click", Kind.FLAG, "A click may be a count, or yes or no.")
 # Excel shows a long number so, and saves no more of it.
 ROUNDED = r"\d([.,]\d{1,5})?E\+\d+"
+# pandas saves whole numbers so once their column has a blank. A longer one may have lost digits.
+AS_FLOAT = r"-?(0|[1-9]\d{0,14}|[1-8]\d{15})\.0"
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,9 @@ class Parser:
                 exact = 2**53 if stored == "DOUBLE" else 2**24
                 return f"""CASE WHEN {cell} <> floor({cell}) THEN {cell}::VARCHAR
                     WHEN abs({cell}) < {exact} THEN {cell}::BIGINT::VARCHAR END"""
+            case _ if stored == "VARCHAR" and _is_key(field):
+                whole = _spelled(cell, "suffix", ".0", AS_FLOAT)
+                return f"if({whole}, {cell}[:-3], {cell})"
             case Kind.ID | Kind.TEXT:
                 return f"upper({cell})" if field.name == "currency" else cell
             case Kind.INSTANT:
@@ -193,6 +198,16 @@ def _cell(field: Column) -> str:
     return sql.name(f"_{field.name}")
 
 
+def _is_key(field: Column) -> bool:
+    """Whether rows of different files are matched by it, and it may be a number."""
+    return field.kind == Kind.ID or field.name == "campaign"
+
+
+def _spelled(cell: str, quick_test: str, part: str, pattern: str) -> str:
+    """Whether the cell has this pattern. Looking for a part first spares most cells the regex."""
+    return f"if({quick_test}({cell}, '{part}'), regexp_full_match({cell}, '{pattern}'), false)"
+
+
 def _given(field: Column, stored: str, further: bool) -> str:
     """The cell, null if blank: in its own type where that suits the field, else as trimmed text."""
     cell = sql.name(field.name)
@@ -235,8 +250,9 @@ def _faults(field: Column, stored: str, required: bool) -> dict[str, str]:
 
     if field.kind in (Kind.ID, Kind.INSTANT) and stored == "VARCHAR":
         pattern = ROUNDED if field.kind == Kind.INSTANT else r"\d([.,]\d+)?[eE]\+\d+"
-        rounded = f"if(contains({cell}, '+'), regexp_full_match({cell}, '{pattern}'), false)"
-        fault(rounded, EXPECTED[Kind.ID])
+        fault(_spelled(cell, "contains", "+", pattern), EXPECTED[Kind.ID])
+    if field.kind == Kind.ID and stored == "VARCHAR":
+        fault(_spelled(cell, "suffix", ".0", r"-?9\d{15}\.0"), EXPECTED[Kind.ID])
     if field.kind in (Kind.ID, Kind.TEXT) and stored == "VARCHAR":
         fault(f"contains({cell}, chr(10))", "holds a line break")
         fault(f"contains({cell}, chr(65533))", "has bytes that do not decode (set `encoding`)")

@@ -1,6 +1,7 @@
 """Erasing a person from the lake, history included."""
 
 import logging
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import ne
@@ -12,6 +13,7 @@ from touchline import identity, sql, storage
 from touchline.attribution.log import as_conversions
 from touchline.ctr.log import key
 from touchline.errors import InputError, RunError
+from touchline.ingest.values import AS_FLOAT
 from touchline.lake import Cache, Lake, Staging, Stored, upkeep
 from touchline.pipelines.ctr.version import Version
 from touchline.pipelines.hourly.training import drop_trials
@@ -36,7 +38,8 @@ def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked)
     lake = Lake(workspace)
     with lake.writing, lake.connect() as db:
         known = Forgotten.read(lake).digests
-        ids = _aliases(db, lake, users)
+        aliases = _aliases(db, lake, _spellings(users))
+        ids = _spellings(aliases)
         lake.record(FORGOTTEN, [{"digest": own} for own in {*map(digest, ids)} - known])
         eraser = Eraser(db, lake, sql.register(db, pa.table({"id": ids})), Forgotten.read(lake))
         # Whatever leads to other rows goes after them, so that a second try still finds those.
@@ -52,11 +55,18 @@ def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked)
             storage.remove(folder)
             if left := storage.files_under(folder):
                 raise RunError(f"Cannot delete {folder / min(left)}. See why, and run this again.")
-    log.info("Forgot %s. Later ingests leave them out; the inbox is untouched.", ", ".join(ids))
+    shown = ", ".join(own for own in aliases if not re.fullmatch(AS_FLOAT, own))
+    log.info("Forgot %s. Later ingests leave them out; the inbox is untouched.", shown)
     found = {name: count for name, count in counts.items() if count}
     if not found:
         log.warning("The lake had no row of theirs. Is the id written as in the logs?")
     return pa.table({"table": [*found], "rows": [*found.values()]})
+
+
+def _spellings(ids: list[str]) -> list[str]:
+    """11 and 11.0 are one person, and a bad row keeps whichever its file had."""
+    whole = [own[:-2] if re.fullmatch(AS_FLOAT, own) else own for own in ids]
+    return sorted({*whole, *(own + ".0" for own in whole if re.fullmatch(AS_FLOAT, own + ".0"))})
 
 
 def _aliases(db: sql.Connection, lake: Lake, users: list[str]) -> list[str]:

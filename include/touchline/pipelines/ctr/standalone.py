@@ -13,6 +13,7 @@ import pandas as pd
 from touchline import clock, sql
 from touchline.ctr.log import DEPTH, HOUR, POSITION, WEEKDAY, ClickLog, key
 from touchline.ctr.models import MODELS
+from touchline.ctr.roles import refuse_rounded_ids
 from touchline.ctr.survey import USABLE, rules
 from touchline.engine import Engine, engine_of
 from touchline.errors import InputError, unknown
@@ -140,9 +141,9 @@ def predict_ctr(
         scored, is_list = [], isinstance(log, list | tuple)
         for part in parts if is_list or len(parts) == 1 else sorted(parts):
             read = given.read_all(db, [part], CANDIDATES, layout, mapped, located=True)
-            rows = read.rows
+            refuse_rounded_ids(db, read.rows, chosen.model.encoder.columns)
             ads = chosen.completed(
-                ClickLog(db, rows, **sides, zone=card.settings["timezone"], engine=engine)
+                ClickLog(db, read.rows, **sides, zone=card.settings["timezone"], engine=engine)
             )
             _remark_on_absent(names, ads, "timestamp" in read.fields)
             placed = _as_if_first(ads, chosen) if rank or by else ads
