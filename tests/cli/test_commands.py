@@ -124,6 +124,13 @@ def test_query_is_read_only_and_sees_only_the_lake(cli, site, monkeypatch):
         cli("query", statement, status=2)
 
 
+def test_query_prints_valid_json_or_says_why_not(cli, site, monkeypatch):
+    monkeypatch.chdir(site.root)
+    nested = cli.rows("query", "SELECT [1 / 0, 2] AS list, {'a': 1.5} AS struct")
+    assert nested == [{"list": [None, 2], "struct": {"a": 1.5}}]
+    assert "Cast it to text" in cli("query", "SELECT 'infinity'::DATE", status=2).err
+
+
 def test_help_imports_nothing_heavy():
     heavy = {"duckdb", "pandas", "pyarrow", "airflow"}
     code = f"import sys, touchline.cli; print(*{heavy} & set(sys.modules))"

@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from touchline.cli.options import Format
+from touchline.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,10 +48,18 @@ def print_rows(rows: "pa.Table", form: Format, digits: int = 3) -> None:
 
 def _tuples(rows: "pa.Table") -> Iterator[tuple[Any, ...]]:
     for batch in rows.to_batches(10_000):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        try:
+            columns = [column.to_pylist() for column in batch.columns]
+        except OverflowError:
+            raise InputError("A date is not within years 1 to 9999. Cast it to text.") from None
+        yield from zip(*columns, strict=True)
 
 
 def _json_cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_json_cell, value))
+    if isinstance(value, dict):
+        return {name: _json_cell(item) for name, item in value.items()}
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
     if isinstance(value, float) and not math.isfinite(value):
@@ -60,7 +69,7 @@ def _json_cell(value: Any) -> Any:
 
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, list | dict | bool):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return json.dumps(_json_cell(value), ensure_ascii=False, default=str)
     # A spreadsheet would run such a name as a formula.
     if isinstance(value, str) and FORMULA.match(value):
         return "'" + value
