@@ -128,6 +128,7 @@ def test_query_prints_valid_json_or_says_why_not(cli, site, monkeypatch):
     monkeypatch.chdir(site.root)
     nested = cli.rows("query", "SELECT [1 / 0, 2] AS list, {'a': 1.5} AS struct")
     assert nested == [{"list": [None, 2], "struct": {"a": 1.5}}]
+    assert cli.rows("query", "SELECT MAP {'a': 1.5} AS pairs") == [{"pairs": [["a", 1.5]]}]
     assert "Cast it to text" in cli("query", "SELECT 'infinity'::DATE", status=2).err
 
 

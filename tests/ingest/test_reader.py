@@ -296,8 +296,8 @@ def test_a_subtotal_is_neither_spend_nor_a_way_to_lose_some(read, label, cost, k
     assert ["named like a total" in reason for _, reason in bad] == [True] * doubted
 
 
-@pytest.mark.parametrize(("second", "doubted"), [(9, [4, 6]), (4, [])])
-def test_rows_with_no_campaign_are_doubted_if_all_are_sums(read, second, doubted):
+@pytest.mark.parametrize(("second", "doubted"), [(9, [4, 6]), (4, [4])])
+def test_rows_with_no_campaign_are_doubted_if_they_are_sums(read, second, doubted):
     parts = ["search,a,20", "search,b,30", "search,,50", "email,a,9", f"email,,{second}", "tv,,9"]
     content = "date,channel,campaign,cost\n" + "".join(f"2026-03-14,{part}\n" for part in parts)
     rows, bad = read(content, source="spend", pick="cost")
@@ -309,6 +309,19 @@ def test_rows_with_no_campaign_are_doubted_if_all_are_sums(read, second, doubted
         content, source="spend", select={"campaign": "coalesce(campaign, 'rest')"}, pick="cost"
     )
     assert (len(rows), bad) == (len(parts), [])
+
+
+@pytest.mark.parametrize(
+    ("unnamed", "doubted"), [((0.36, 0.35, 0.34), 3), ((0.35, 0.35, 7), 2), ((0.35, 5, 7), 0)]
+)
+def test_subtotals_are_known_by_most_days_and_despite_rounding(read, unnamed, doubted):
+    content = "date,channel,campaign,cost\n" + "".join(
+        f"2026-03-0{day},search,{part}\n"
+        for day, cost in enumerate(unnamed, 1)
+        for part in ("a,0.12", "b,0.23", f",{cost}")
+    )
+    rows, bad = read(content, source="spend", pick="cost")
+    assert (len(rows), len(bad)) == (9 - doubted, doubted)
 
 
 @pytest.mark.parametrize(

@@ -105,8 +105,9 @@ def test_the_contests_files_are_read_as_published(contest, tmp_path, cli):
     shown = cli("ctr", "train", folder / "training.txt", "--out", tmp_path / "model").err
     assert all(f"{name} " in shown for name in ("display_url", "gender", "relative position"))
     assert shown.count("with tokens") == 4
-    with pytest.raises(InputError, match="display_url has ids that lost their last digits"):
-        predict_ctr(tmp_path / "model", later.astype({"display_url": float}))
+    for rounded in (later["display_url"].astype(float), "1E+19", "14300000000000000000.0"):
+        with pytest.raises(InputError, match="display_url has ids that lost their last digits"):
+            predict_ctr(tmp_path / "model", later.assign(display_url=rounded))
     scored = predict_ctr(tmp_path / "model", folder)
     assert judged(scored, later)[0] > 0.63
     # The version has its own texts and profiles.

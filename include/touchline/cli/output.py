@@ -56,7 +56,7 @@ def _tuples(rows: "pa.Table") -> Iterator[tuple[Any, ...]]:
 
 
 def _json_cell(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):  # a map is a list of pairs
         return list(map(_json_cell, value))
     if isinstance(value, dict):
         return {name: _json_cell(item) for name, item in value.items()}

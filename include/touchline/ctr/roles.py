@@ -13,7 +13,7 @@ MOST_COLUMNS = 200
 MOSTLY = 0.95
 FEW_VALUES = 30
 # What a spreadsheet or a float leaves of a long whole number.
-ROUNDED = r"\d\.\d+[eE](\+1\d|1[6-9])"
+ROUNDED = r"\d(\.\d+)?[eE]\+1\d|\d\.\d+[eE]1[6-9]|\d{17,}\.0"
 
 
 class Column(Saved):
@@ -88,7 +88,8 @@ def refuse_rounded_ids(db: sql.Connection, rows: str, columns: list[Column]) -> 
     names = sql.columns(db, rows)
     for name in (c.name for c in columns if c.role == "id" and c.long_ids and c.name in names):
         cell = sql.name(name)
-        rounded = f"contains({cell}, '.') AND regexp_full_match({cell}, '{ROUNDED}')"
+        marked = f"contains({cell}, '.') OR contains({cell}, '+')"
+        rounded = f"({marked}) AND regexp_full_match({cell}, '{ROUNDED}')"
         if found := db.execute(f"SELECT {cell} FROM {rows} WHERE {rounded} LIMIT 1").fetchone():
             raise InputError(
                 f"{name} has ids that lost their last digits, such as {found[0]}, and the model "

@@ -16,6 +16,7 @@ UNNAMED = (
     "(drop such subtotals with `where`, or name a campaign with `select`)"
 )
 ROUNDING = 0.005  # of a sum
+HALF_CENT = 0.005  # what rounding may take from each of its parts
 SUMMED_OVER = ("PARTITION BY date, channel", "PARTITION BY date", "PARTITION BY channel", "")
 
 
@@ -38,10 +39,15 @@ def among_costs(parsed: str) -> str:
     )
     # An ad platform's `Total: Search` may sum rows that the export leaves out.
     sure = f"_fault IS NOT NULL OR contains(campaign, ':') OR {adds_up}"
-    # One such row may add up by chance, so it takes all that stand beside campaigns.
-    beside = "campaign IS NULL AND NOT _total AND _parts > 0"
-    unnamed = f"""{beside} AND cost <> 0 AND sum(_parts) FILTER ({beside}) OVER () > 1
-        AND bool_and(abs(_sum - cost) <= {ROUNDING} * abs(cost)) FILTER ({beside}) OVER ()"""
+    # One such row may add up by chance, so it takes most of those that stand beside campaigns.
+    beside = "campaign IS NULL AND NOT _total AND _parts > 0 AND cost <> 0"
+    is_sum = f"{beside} AND abs(_sum - cost) <= {ROUNDING} * abs(cost) + {HALF_CENT} * _parts"
+    usual = " OR ".join(
+        f"""sum(_parts) FILTER ({is_sum}) OVER ({rows}) > 1
+        AND avg(({is_sum})::INTEGER) FILTER ({beside}) OVER ({rows}) > 0.5"""
+        for rows in ("PARTITION BY channel", "")
+    )
+    unnamed = f"{is_sum} AND ({usual})"
     return f"""
         WITH labelled AS (
             SELECT *, {named(["campaign"])} AS _named,
