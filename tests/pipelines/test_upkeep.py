@@ -171,8 +171,8 @@ def test_a_newer_format_is_refused_and_a_lake_with_no_marker_opens(site, cli):
     site.drop("touchpoints/1.csv", f"{TOUCHES}u,2026-03-01 09:00,a,5\n")
     site.ingest()
     marker = site.root / "lake/_lake.json"
-    assert json.loads(marker.read_text())["format"] == 1
-    marker.write_text('{"format": 2, "kept_from": "whatever it means by then"}')
+    assert json.loads(marker.read_text())["format"] == 2
+    marker.write_text('{"format": 3, "kept_from": "whatever it means by then"}')
     assert "Upgrade Touchline" in cli("status", "--workspace", site.root, status=2).err
     marker.unlink()
     assert site.rows("SELECT user_id FROM touchpoints") == [("u",)]
@@ -220,6 +220,13 @@ def test_an_id_is_forgotten_as_a_float_too_and_where_a_message_cuts_its_row(site
     cli("forget", typed, "--workspace", site.root)
     assert site.rows("SELECT user_id FROM touchpoints") == [("8",)]
     assert files_that_hold(site, ",482137") == files_that_hold(site, "4821377.0") == []
+
+
+def test_a_short_id_that_is_anothers_amount_does_not_take_their_bad_row(site, cli):
+    site.drop("touchpoints/bad.csv", f"{TOUCHES}555,never,a,100.0\n")
+    site.ingest()
+    cli("forget", "100", "--workspace", site.root)
+    assert site.rows("SELECT content FROM quarantine") == [("555,never,a,(forgotten)",)]
 
 
 def test_a_run_that_was_planned_before_forget_says_to_start_afresh(site, cli):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from touchline import sql
 from touchline.errors import InputError
-from touchline.ingest import numbers, times, totals
+from touchline.ingest import keys, numbers, times, totals
 from touchline.settings import Layout
 from touchline.tables.schema import Column, Kind
 from touchline.tables.source import Source
@@ -44,8 +44,6 @@ NO_ID = f"{NO_VALUE[:-1]}, 'undefined', '(not set)')"
 FLAG_CLICK = Column("click", Kind.FLAG, "A click may be a count, or yes or no.")
 # Excel shows a long number so, and saves no more of it.
 ROUNDED = r"\d([.,]\d{1,5})?E\+\d+"
-# pandas saves whole numbers so once their column has a blank. A longer one may have lost digits.
-AS_FLOAT = r"-?(0|[1-9]\d{0,14}|[1-8]\d{15})\.0"
 
 
 @dataclass(frozen=True)
@@ -128,9 +126,8 @@ class Parser:
                 exact = 2**53 if stored == "DOUBLE" else 2**24
                 return f"""CASE WHEN {cell} <> floor({cell}) THEN {cell}::VARCHAR
                     WHEN abs({cell}) < {exact} THEN {cell}::BIGINT::VARCHAR END"""
-            case _ if stored == "VARCHAR" and _is_key(field):
-                whole = _spelled(cell, "suffix", ".0", AS_FLOAT)
-                return f"if({whole}, {cell}[:-3], {cell})"
+            case _ if stored == "VARCHAR" and keys.is_key(field):
+                return keys.whole(cell)
             case Kind.ID | Kind.TEXT:
                 return f"upper({cell})" if field.name == "currency" else cell
             case Kind.INSTANT:
@@ -196,11 +193,6 @@ class Parser:
 
 def _cell(field: Column) -> str:
     return sql.name(f"_{field.name}")
-
-
-def _is_key(field: Column) -> bool:
-    """Whether rows of different files are matched by it, and it may be a number."""
-    return field.kind == Kind.ID or field.name == "campaign"
 
 
 def _spelled(cell: str, quick_test: str, part: str, pattern: str) -> str:

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 from touchline.errors import InputError
 from touchline.storage import Place, replacing
 
-FORMAT = 1
+FORMAT = 2
 FILE = "_lake.json"
 
 
 class Marker(BaseModel):
-    format: int = FORMAT
+    format: int = 1  # until an ingest has brought it up to date
     kept_from: date | None = None  # the logs of earlier days have expired
 
     @classmethod
@@ -32,10 +32,6 @@ class Marker(BaseModel):
                 f"only up to {FORMAT}. Upgrade Touchline; the lake is as it was."
             )
         return cls.model_validate(stated)
-
-    @staticmethod
-    def exists(root: Place) -> bool:
-        return (root / FILE).exists()
 
     def save(self, root: Place) -> None:
         with replacing(root / FILE) as unfinished:

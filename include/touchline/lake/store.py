@@ -180,8 +180,6 @@ class Lake:
         schema = table.schema_for(rows.schema)
         conformed = (batch.select(schema.names).cast(schema) for batch in batches)
         with self.changing(table):
-            if self._locks and not Marker.exists(self.root):
-                Marker().save(self.root)
             write_deltalake(
                 str(self.root / table.name),
                 pa.RecordBatchReader.from_batches(schema, conformed),

@@ -1,7 +1,6 @@
 """Erasing a person from the lake, history included."""
 
 import logging
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import ne
@@ -13,7 +12,7 @@ from touchline import identity, sql, storage
 from touchline.attribution.log import as_conversions
 from touchline.ctr.log import key
 from touchline.errors import InputError, RunError
-from touchline.ingest.values import AS_FLOAT
+from touchline.ingest.keys import spellings, whole
 from touchline.lake import Cache, Lake, Staging, Stored, upkeep
 from touchline.pipelines.ctr.version import Version
 from touchline.pipelines.hourly.training import drop_trials
@@ -55,7 +54,7 @@ def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked)
             storage.remove(folder)
             if left := storage.files_under(folder):
                 raise RunError(f"Cannot delete {folder / min(left)}. See why, and run this again.")
-    shown = ", ".join(own for own in aliases if not re.fullmatch(AS_FLOAT, own))
+    shown = ", ".join(sorted({spellings(own)[0] for own in aliases}))
     log.info("Forgot %s. Later ingests leave them out; the inbox is untouched.", shown)
     found = {name: count for name, count in counts.items() if count}
     if not found:
@@ -65,8 +64,7 @@ def forget(workspace: Workspace, users: Iterable[str], track: Track = untracked)
 
 def _spellings(ids: list[str]) -> list[str]:
     """11 and 11.0 are one person, and a bad row keeps whichever its file had."""
-    whole = [own[:-2] if re.fullmatch(AS_FLOAT, own) else own for own in ids]
-    return sorted({*whole, *(own + ".0" for own in whole if re.fullmatch(AS_FLOAT, own + ".0"))})
+    return sorted({spelling for own in ids for spelling in spellings(own)})
 
 
 def _aliases(db: sql.Connection, lake: Lake, users: list[str]) -> list[str]:
@@ -126,14 +124,15 @@ class Eraser:
         else:
             touches = self.lake.view(self.db, TOUCHPOINTS.table)
             bought = as_conversions(f"(FROM {touches} WHERE {CONVERTS})")
-        # Each type of conversion may number its own.
+        # Each type of conversion may number its own. Results from format 1 may spell an id 11.0.
+        order = whole("conversion_id")
         logged = sql.table(
             self.db,
-            f"""SELECT [conversion_id, coalesce(lower(conversion_type), '{DEFAULT_TYPE}')]
+            f"""SELECT [{order}, coalesce(lower(conversion_type), '{DEFAULT_TYPE}')]
             FROM {bought} WHERE user_id IN (FROM {self.ids}) AND conversion_id IS NOT NULL""",
         )
         made_up = "regexp_replace(conversion_id, '@[^@]*$', '')"  # from USER@TIME
-        return f"""([conversion_id, conversion_type] IN (FROM {logged})
+        return f"""([{order}, conversion_type] IN (FROM {logged})
             OR contains(conversion_id, '@') AND {made_up} IN (FROM {self.ids}))"""
 
 

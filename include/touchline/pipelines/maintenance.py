@@ -72,7 +72,9 @@ def _expire_rows(lake: Lake, first: date, track: Track) -> None:
     }
     # Recorded first, so that no run takes a window that is half gone for a whole one.
     if gone := [day + clock.DAY for table in logs for day in expired[table]]:
-        Marker(kept_from=max(Marker.read(lake.root).kept_from or date.min, *gone)).save(lake.root)
+        marker = Marker.read(lake.root)
+        marker.kept_from = max(marker.kept_from or date.min, *gone)
+        marker.save(lake.root)
     for table in track([table for table, days in expired.items() if days], "Expiring rows"):
         lake.delete(table, f"{table.partition} IN ({', '.join(map(sql.text, expired[table]))})")
         log.info("Expired %s in %s.", clock.describe(expired[table]), table.name)

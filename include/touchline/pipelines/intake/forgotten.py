@@ -9,6 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from touchline import sql
+from touchline.ingest import keys
 from touchline.lake import Lake
 from touchline.tables.records import FORGOTTEN
 
@@ -49,7 +50,7 @@ class Forgotten:
             escapes = r"\\[tn]|" * ("t" in marks)  # as a message spells a tab
             parts = re.split(rf"((?:{escapes}[{marks}\"'\n])+)", row)
             found = [n for n, part in enumerate(parts) if digest(part.strip(" \\")) in self.digests]
-            if any(len(parts[n]) >= TELLING_LENGTH for n in found):
+            if any(len(keys.spellings(parts[n])[0]) >= TELLING_LENGTH for n in found):
                 return REDACTED
             row = "".join(REDACTED if n in found else part for n, part in enumerate(parts))
         return row

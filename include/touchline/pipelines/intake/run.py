@@ -19,6 +19,7 @@ from touchline.pipelines.intake.forgotten import Forgotten
 from touchline.pipelines.intake.manifest import FileRecord, Manifest
 from touchline.pipelines.intake.receiving import Receiver
 from touchline.pipelines.intake.settle import other_than, settle
+from touchline.pipelines.intake.upgrade import upgrade
 from touchline.pipelines.progress import Track, untracked
 from touchline.tables import SOURCES
 from touchline.tables.records import FILES, QUARANTINE
@@ -59,6 +60,7 @@ def ingest(workspace: Workspace, track: Track = untracked) -> list[Key]:
     """Take in what is new. Returns the feed and name of each file that is still being written."""
     lake, engine = Lake(workspace), engine_of(workspace)
     with lake.writing, lake.connect() as db:
+        upgrade(db, lake, engine, workspace.settings.timezone)
         before, found = Manifest.read(lake), survey(workspace)
         if found.ignored:
             log.warning("No feed reads these files in inbox/: %s", ", ".join(found.ignored[:10]))
