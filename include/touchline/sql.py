@@ -73,6 +73,11 @@ def parquet(files: Iterable[object]) -> str:
     return f"read_parquet({paths(files)}, hive_partitioning = false)"
 
 
+def matches(cell: str, pattern: str, only_if: str) -> str:
+    """Whether the whole cell has this pattern. A quick test first spares most cells the regex."""
+    return f"if({only_if}, regexp_full_match({cell}, {text(pattern)}), false)"
+
+
 def instant(micros: object) -> str:
     return f"make_timestamptz({micros}::BIGINT)"
 

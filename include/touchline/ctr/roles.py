@@ -88,8 +88,7 @@ def refuse_rounded_ids(db: sql.Connection, rows: str, columns: list[Column]) -> 
     names = sql.columns(db, rows)
     for name in (c.name for c in columns if c.role == "id" and c.long_ids and c.name in names):
         cell = sql.name(name)
-        marked = f"contains({cell}, '.') OR contains({cell}, '+')"
-        rounded = f"({marked}) AND regexp_full_match({cell}, '{ROUNDED}')"
+        rounded = sql.matches(cell, ROUNDED, f"contains({cell}, '.') OR contains({cell}, '+')")
         if found := db.execute(f"SELECT {cell} FROM {rows} WHERE {rounded} LIMIT 1").fetchone():
             raise InputError(
                 f"{name} has ids that lost their last digits, such as {found[0]}, and the model "

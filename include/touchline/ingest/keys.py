@@ -2,19 +2,21 @@
 
 import re
 
+from touchline import sql
 from touchline.tables.schema import Column, Kind
 
 # pandas saves whole numbers so once their column has a blank. A longer one may have lost digits.
 AS_FLOAT = r"-?(0|[1-9]\d{0,14}|[1-8]\d{15})\.0"
+AS_INEXACT_FLOAT = r"-?9\d{15}\.0"
 
 
 def is_key(field: Column) -> bool:
     return field.kind == Kind.ID or field.name == "campaign"
 
 
-def is_float(cell: str) -> str:
-    """SQL. Looking at the end first spares most cells the regex."""
-    return f"if(suffix({cell}, '.0'), regexp_full_match({cell}, '{AS_FLOAT}'), false)"
+def is_float(cell: str, pattern: str = AS_FLOAT) -> str:
+    """SQL for whether the cell is a whole number with .0 after it."""
+    return sql.matches(cell, pattern, f"suffix({cell}, '.0')")
 
 
 def whole(cell: str) -> str:

@@ -195,11 +195,6 @@ def _cell(field: Column) -> str:
     return sql.name(f"_{field.name}")
 
 
-def _spelled(cell: str, quick_test: str, part: str, pattern: str) -> str:
-    """Whether the cell has this pattern. Looking for a part first spares most cells the regex."""
-    return f"if({quick_test}({cell}, '{part}'), regexp_full_match({cell}, '{pattern}'), false)"
-
-
 def _given(field: Column, stored: str, further: bool) -> str:
     """The cell, null if blank: in its own type where that suits the field, else as trimmed text."""
     cell = sql.name(field.name)
@@ -242,9 +237,9 @@ def _faults(field: Column, stored: str, required: bool) -> dict[str, str]:
 
     if field.kind in (Kind.ID, Kind.INSTANT) and stored == "VARCHAR":
         pattern = ROUNDED if field.kind == Kind.INSTANT else r"\d([.,]\d+)?[eE]\+\d+"
-        fault(_spelled(cell, "contains", "+", pattern), EXPECTED[Kind.ID])
+        fault(sql.matches(cell, pattern, f"contains({cell}, '+')"), EXPECTED[Kind.ID])
     if field.kind == Kind.ID and stored == "VARCHAR":
-        fault(_spelled(cell, "suffix", ".0", r"-?9\d{15}\.0"), EXPECTED[Kind.ID])
+        fault(keys.is_float(cell, keys.AS_INEXACT_FLOAT), EXPECTED[Kind.ID])
     if field.kind in (Kind.ID, Kind.TEXT) and stored == "VARCHAR":
         fault(f"contains({cell}, chr(10))", "holds a line break")
         fault(f"contains({cell}, chr(65533))", "has bytes that do not decode (set `encoding`)")

@@ -159,6 +159,18 @@ class Lake:
     def replace_days(self, table: Table, rows: Rows, days: Iterable[date]) -> None:
         self.replace(table, rows, f"{table.partition} IN ({', '.join(map(sql.text, days))})")
 
+    def rewrite(
+        self, db: sql.Connection, stored: Stored, where: str, remade: Callable[[str], str]
+    ) -> int:
+        """Remake each partition in which rows match, by a query of it. Returns how many match."""
+        table = stored.table
+        query = f"""SELECT {table.partition or "NULL"}, count(*) FROM {stored.view(db)}
+            WHERE {where} GROUP BY 1"""
+        for day in (counts := dict(db.execute(query).fetchall())):
+            rows = db.sql(remade(stored.on(day and [day]).view(db))).to_arrow_reader()
+            self.replace(table, rows, day and f"{table.partition} = '{day}'")
+        return sum(counts.values())
+
     def delete(self, table: Table, where: str) -> None:
         with self.changing(table):
             if delta := self.delta(table):

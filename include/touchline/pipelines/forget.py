@@ -99,14 +99,10 @@ class Eraser:
     def erase(self, table: Table) -> int:
         stored = self.lake.open(table)
         theirs = f"coalesce({self._theirs(stored)}, false)"
-        query = f"""SELECT {table.partition or "NULL"}, count(*) FROM {stored.view(self.db)}
-            WHERE {theirs} GROUP BY 1"""
         # A predicate on the id would be written to Delta's log, so partitions are rewritten.
-        for day in (counts := dict(self.db.execute(query).fetchall())):
-            rows = stored.on(day and [day]).view(self.db)
-            others = self.db.sql(f"FROM {rows} WHERE NOT {theirs}").to_arrow_reader()
-            self.lake.replace(table, others, day and f"{table.partition} = '{day}'")
-        return sum(counts.values())
+        return self.lake.rewrite(
+            self.db, stored, theirs, lambda rows: f"FROM {rows} WHERE NOT {theirs}"
+        )
 
     def redact(self, table: Table) -> int:
         rows = self.lake.read(table) if {*QUOTING} & {*table.names} else []

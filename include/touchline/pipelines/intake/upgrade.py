@@ -32,7 +32,7 @@ def _respell_keys(
     """Format 1 kept 11.0 as it was written, which would not meet the 11 of files read now."""
     names = [field.name for field in source.fields if keys.is_key(field)]
     floats = " OR ".join(["false", *map(keys.is_float, names)])
-    stored = lake.open(table := source.delivered)
+    stored = lake.open(source.delivered)
     both = (own.view(db) for own in (stored, lake.open(source.table)) if own.files)
     if not any(sql.count(db, f"(FROM {rows} WHERE {floats})") for rows in both):
         return
@@ -43,8 +43,5 @@ def _respell_keys(
     lake.record(FILES, [asdict(record) | change for record in manifest.of(source.name)[-1:]])
 
     respelled = ", ".join(f"{keys.whole(name)} AS {name}" for name in names)
-    query = f"SELECT DISTINCT {table.partition or 'NULL'} FROM {stored.view(db)} WHERE {floats}"
-    for (day,) in db.execute(query).fetchall():
-        rows = f"SELECT * REPLACE ({respelled}) FROM {stored.on(day and [day]).view(db)}"
-        lake.replace(table, db.sql(rows).to_arrow_reader(), day and f"{table.partition} = '{day}'")
+    lake.rewrite(db, stored, floats, lambda rows: f"SELECT * REPLACE ({respelled}) FROM {rows}")
     settle(db, lake, engine, source, manifest, [], zone)
