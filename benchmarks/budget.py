@@ -180,8 +180,7 @@ def speed():
         return booster
 
     boosting.train = kept
-    bids._bids = (lambda every: lambda *arguments: list(every(*arguments)))(bids._bids)
-    _timed(bids, "_bids", spent)
+    _timed(bids.Bidder, "__call__", spent)
     for part, shape, day in (
         ("budget", (500_000, 500, 2_000_000, 91), date(2026, 4, 1)),
         ("bids", (1_050_000, 12, 4_500_000, 42), date(2026, 2, 11)),
@@ -193,15 +192,16 @@ def speed():
             )
             weekly.run(workspace, day, [part])
             print(f"run weekly --part {part}, with ingest: {time.perf_counter() - began:.1f} s")
+            rows = query(workspace, "SELECT count(*) FROM lift_bids")[0][0].as_py()
     print(f"the plans of 500 channels, from their credit: {spent['planned'][0]:.2f} s")
 
-    # The same trees: each fold's, on as many rows. Ours also makes the features and the chances.
-    rows, bare = sum(map(len, spent["_bids"][2])), 0
+    # The same trees: each fold's, on as many rows. Ours also reads, makes features and writes.
+    bare = 0
     for data, booster in folds:
         began = time.perf_counter()
         booster.predict(np.resize(data, (1_000_000, data.shape[1])), num_threads=2)
         bare += (time.perf_counter() - began) * rows / 1_000_000
-    print(f"{rows:,} bids: {spent['_bids'][0]:.1f} s; LightGBM's bare prediction: {bare:.1f} s")
+    print(f"{rows:,} bids: {spent['__call__'][0]:.1f} s; LightGBM's bare prediction: {bare:.1f} s")
 
 
 if __name__ == "__main__":
