@@ -1,4 +1,4 @@
-FROM apache/airflow:3.3.2-python3.11
+FROM apache/airflow:3.4.1-python3.14
 
 # With "cluster,s3,spark" it has Java too.
 ARG EXTRAS=cluster,s3

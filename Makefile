@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -42,7 +43,7 @@ wheel: $(READY)
 	$(BIN)/uv build --wheel
 
 lock: $(READY)  ## Pin requirements.txt from pyproject.toml
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --upgrade --python-version $(VERSION) --no-annotate \
 		--extra dev --extra cluster --extra s3 --extra spark \
 		--custom-compile-command "make lock" pyproject.toml -o requirements.txt
 
@@ -62,8 +63,8 @@ benchmark: $(READY)  ## Measure the figures in docs/
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.scale
 
-$(READY): requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
+$(READY): requirements.txt pyproject.toml .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet -c requirements.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c requirements.txt -e '.[dev]'
 	touch $@

@@ -81,7 +81,7 @@ def named_cutoffs(text: str, zone: str) -> list[datetime]:
         named = sorted({first, max(first, second)})
         if all(cutoff == last_cutoff(cutoff, zone) for cutoff in named):
             return named
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise InputError(f"{text!r} is not a whole hour in {zone}, such as 2026-03-02T11:00.")
 

@@ -129,7 +129,7 @@ def arrow(db: Connection, query: str) -> pa.Table:
     return db.sql(query).to_arrow_table()
 
 
-def frame(db: Connection, query: str) -> "pd.DataFrame":
+def frame(db: Connection, query: str) -> pd.DataFrame:
     return arrow(db, query).to_pandas()
 
 

@@ -100,7 +100,7 @@ def test_both_solvers_equal_brute_force(channels, spare):
     level, low, room = np.array(channels).T
     total, power = int(low.sum()) + spare, np.linspace(0.3, 0.9, len(low))
     every = np.array(
-        [own for own in product(*map(range, low, low + room + 1)) if sum(own) <= total]
+        [own for own in product(*map(range, low, low + room + 1, strict=True)) if sum(own) <= total]
     )
     assert level @ solve.linear(level * 1.0, low, low + room, total) == (every @ level).max()
     fine = solve.Equaliser(

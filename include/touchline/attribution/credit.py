@@ -34,7 +34,7 @@ class Claims:
     rows: Ints
 
     @classmethod
-    def between(cls, rule: JourneyRule, start: int, end: int) -> Iterator["Claims"]:
+    def between(cls, rule: JourneyRule, start: int, end: int) -> Iterator[Claims]:
         conversions = rule.events.conversions
         rows = np.flatnonzero((conversions.time >= start) & (conversions.time < end))
         types = conversions.type[conversions.original[rows]]
@@ -103,7 +103,7 @@ class Claims:
         )
         return rows.groupby("path", as_index=False).sum().assign(conversion_type=self.type_name)
 
-    def credit(self, model: Model) -> "Credit":
+    def credit(self, model: Model) -> Credit:
         journeys = self.journeys
         share = model.credit(journeys)
         earning, left = np.flatnonzero(share), 1 - journeys.total(share)

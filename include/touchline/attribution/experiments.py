@@ -155,7 +155,7 @@ class Experiments:
             theirs = theirs[theirs["time"] >= self._comparable_from(members["stop"].max(), end)]
             # One variance serves both arms: a small arm with no conversions is not a precise one.
             each, size = theirs.groupby("user").size().to_numpy(), arms.total.sum()
-            variance = max((each**2).sum() - each.sum() ** 2 / size, 1) / size
+            variance = max(float((each**2).sum() - each.sum() ** 2 / size), 1) / size
             error = arms.total[0] * np.sqrt(variance * (1 / arms.total).sum())
             yield from self._experiment(str(key[0]), theirs, error, arms)
 

@@ -66,7 +66,7 @@ class History:
     def buyers(self) -> Ints:
         return self.source.events.conversions.user[self.rows]
 
-    def while_recorded(self) -> "History":
+    def while_recorded(self) -> History:
         """Without an opening or a closing stretch in which conversions were plainly not logged."""
         time = self.source.events.conversions.time[self.rows]
         first, last = int(time.min()), int(time.max()) + 1

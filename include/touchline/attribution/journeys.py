@@ -23,7 +23,7 @@ class Journeys:
     owner: Ints  # each step's journey, ascending
     end: Ints  # each journey's closing time
     previous: Ints  # the time of its user's conversion before that
-    unpruned: "tuple[Journeys, Flags] | None" = None  # before the rule on direct touches
+    unpruned: tuple[Journeys, Flags] | None = None  # before the rule on direct touches
 
     def __len__(self) -> int:
         return len(self.end)
@@ -50,7 +50,7 @@ class Journeys:
         return np.roll(self.first, -1)
 
     @property
-    def with_direct(self) -> "Journeys":
+    def with_direct(self) -> Journeys:
         """With the direct touches that are denied credit, which a model may still learn from."""
         return self.unpruned[0] if self.unpruned else self
 

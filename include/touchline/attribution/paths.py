@@ -61,7 +61,7 @@ class Paths:
         return cls(present, np.argsort(order)[channel], owner, converted, unconverted, unit)
 
     @cached_property
-    def sets(self) -> "ChannelSets":
+    def sets(self) -> ChannelSets:
         shape = (len(self), len(self.channels))
         holds = sparse.csr_array(
             (np.ones(len(self.owner), bool), (self.owner, self.channel)), shape

@@ -59,7 +59,7 @@ class Explained:
     def summary(self) -> dict[str, Any]:
         pot, total, budget = self.decision.pot, self.decision.total, self.decision.budget
         low, high = np.quantile(self._gains.sum(axis=1), BOUNDS)
-        left = 0 if total is None else total - budget.sum()
+        left = 0 if total is None else total - int(budget.sum())
         return self._key | {
             "total": None if total is None else total / 100,
             "current": pot.current.sum() / 100,

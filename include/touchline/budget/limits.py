@@ -37,7 +37,7 @@ class Limits:
         low, high = np.ceil(current / factor - 1e-6), np.floor(current * factor + 1e-6)
         return cls(channels, low.astype(np.int64), high.astype(np.int64), why, why)
 
-    def narrowed(self, other: "Limits", rows: Flags, why: str) -> Self:
+    def narrowed(self, other: Limits, rows: Flags, why: str) -> Self:
         """Within the other's too, for these rows, as far as its own allow."""
         low, high = (
             np.where(rows, new.clip(self.low, self.high), old)
@@ -65,15 +65,15 @@ class Limits:
             )
         return limits
 
-    def eased(self, wide: "Limits", least: int, most: int | None) -> Self:
+    def eased(self, wide: Limits, least: int, most: int | None) -> Self:
         """Toward the wider ones, just until they allow `least` and ask no more than `most`."""
 
         def moved(own: Ints, far: Ints, needed: int) -> Ints:
             way = np.clip(needed / max(np.abs(far - own).sum(), 1), 0, 1)
             return own + np.sign(far - own) * np.ceil(way * np.abs(far - own)).astype(np.int64)
 
-        low = moved(self.low, wide.low, 0 if most is None else self.low.sum() - most)
-        high = moved(self.high, wide.high, least - self.high.sum())
+        low = moved(self.low, wide.low, 0 if most is None else int(self.low.sum()) - most)
+        high = moved(self.high, wide.high, least - int(self.high.sum()))
         why_low = np.where(low == wide.low, wide.why_low, self.why_low)
         why_high = np.where(high == wide.high, wide.why_high, self.why_high)
         return replace(self, low=low, high=high, why_low=why_low, why_high=why_high)

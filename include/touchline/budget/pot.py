@@ -53,7 +53,8 @@ class Pot:
         return solve.Equaliser(slope, self.limits.low, self.limits.high)
 
     def frontier(self, most: int | None = None) -> list[Ints]:
-        top = self.limits.high.sum() if most is None else min(self.limits.high.sum(), most)
+        caps = int(self.limits.high.sum())
+        top = caps if most is None else min(caps, most)
         totals = np.unique(
             np.linspace(self.limits.low.sum(), top, FRONTIER_POINTS).astype(np.int64)
         )
@@ -84,8 +85,8 @@ class Pot:
                 f"No plan meets the target of {rules.target:g}: within the limits, the best "
                 f"{found}. Ease the target, or raise max_change."
             )
-        plan, over = plans[meeting[-1]], plans[min(meeting[-1] + 1, len(plans) - 1)].sum()
+        plan, over = plans[meeting[-1]], int(plans[min(meeting[-1] + 1, len(plans) - 1)].sum())
         while over - plan.sum() > max(over // 100_000, 1):
-            tried = self.shared(middle := (plan.sum() + over) // 2)
+            tried = self.shared(middle := (int(plan.sum()) + over) // 2)
             plan, over = (tried, over) if earning(tried) >= wanted else (plan, middle)
         return plan

@@ -51,7 +51,7 @@ FirstDay = Annotated[date | None, _day_option("--from", "The first day of a rang
 LastDay = Annotated[date | None, _day_option("--to", "The last day of a range; it counts.")]
 
 
-def open_workspace(folder: Path | None) -> "Workspace":
+def open_workspace(folder: Path | None) -> Workspace:
     from touchline.workspace import Workspace
 
     return Workspace.open(folder)

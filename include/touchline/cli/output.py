@@ -18,20 +18,20 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from touchline.pipelines.progress import Item, Track
+    from touchline.pipelines.progress import Track
 
 TABLE_ROWS = 500
 FORMULA = re.compile(r"(?![-+]?[\d.]*$)[-+=@\t\r]")
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def print_frame(frame: "pd.DataFrame", form: Format, digits: int = 3) -> None:
+def print_frame(frame: pd.DataFrame, form: Format, digits: int = 3) -> None:
     import pyarrow as pa
 
     print_rows(pa.Table.from_pandas(frame, preserve_index=False), form, digits)
 
 
-def print_rows(rows: "pa.Table", form: Format, digits: int = 3) -> None:
+def print_rows(rows: pa.Table, form: Format, digits: int = 3) -> None:
     """A table shows so many `digits` of a number under 1."""
     names = rows.column_names
     if form is Format.CSV:
@@ -46,7 +46,7 @@ def print_rows(rows: "pa.Table", form: Format, digits: int = 3) -> None:
         _print_table(rows, digits)
 
 
-def _tuples(rows: "pa.Table") -> Iterator[tuple[Any, ...]]:
+def _tuples(rows: pa.Table) -> Iterator[tuple[Any, ...]]:
     for batch in rows.to_batches(10_000):
         try:
             columns = [column.to_pylist() for column in batch.columns]
@@ -84,7 +84,7 @@ def _shown(value: Any, digits: int) -> str:
     return "" if value is None else CONTROL.sub("\ufffd", str(value))
 
 
-def _print_table(rows: "pa.Table", digits: int) -> None:
+def _print_table(rows: pa.Table, digits: int) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -104,14 +104,14 @@ def _print_table(rows: "pa.Table", digits: int) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator["Track"]:
+def progress_bars() -> Iterator[Track]:
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
 
-        def track(items: Sequence["Item"], description: str) -> Iterable["Item"]:
+        def track[Item](items: Sequence[Item], description: str) -> Iterable[Item]:
             task = progress.add_task(description, total=len(items))
             yield from progress.track(items, task_id=task)
             progress.remove_task(task)

@@ -46,14 +46,16 @@ class Fit(BaseModel):
     log_loss: float
 
     @classmethod
-    def of(cls, chance: Floats, outcomes: Outcomes) -> "Fit":
+    def of(cls, chance: Floats, outcomes: Outcomes) -> Fit:
         expected = outcomes.impressions * chance
         # A row's impressions share its unknown effects, so they may vary more than coins would.
-        variance = max(expected @ (1 - chance), np.var(outcomes.clicks - expected) * len(chance))
+        variance = np.maximum(
+            expected @ (1 - chance), np.var(outcomes.clicks - expected) * len(chance)
+        )
         return cls(
             rows=len(chance),
-            impressions=outcomes.impressions.sum(),
-            clicks=outcomes.clicks.sum(),
+            impressions=float(outcomes.impressions.sum()),
+            clicks=float(outcomes.clicks.sum()),
             expected_clicks=expected.sum(),
             standard_error=float(variance) ** 0.5,
             auc=outcomes.auc(chance),

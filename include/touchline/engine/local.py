@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import TypeVar
 
 import pyarrow as pa
 
 from touchline.settings import Settings
 from touchline.storage import Place, passing_folder
 
-Shard = TypeVar("Shard")
-Result = TypeVar("Result")
 SMALL_ROWS = 1_250_000
 
 
@@ -24,11 +21,13 @@ class Engine:
         self.shard_rows = shard_rows or Settings().rows_at_once
         self.small_rows = min(self.shard_rows, SMALL_ROWS)
 
-    def each(self, work: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
+    def each[Shard, Result](
+        self, work: Callable[[Shard], Result], shards: Iterable[Shard]
+    ) -> Iterator[Result]:
         """Each shard's result, in order. One shard may take all the memory and every core."""
         return map(work, shards)
 
-    def each_small(
+    def each_small[Shard, Result](
         self, work: Callable[[Shard], Result], shards: Iterable[Shard], rows: int = SMALL_ROWS
     ) -> Iterator[Result]:
         """The same for work that takes one core, and the memory of so many `rows`."""
@@ -56,7 +55,7 @@ class Engine:
         parts = min(max(-(-rows // self.shard_rows), 1), size)
         return [range(*ends) for ends in pairwise(size * n // parts for n in range(parts + 1))]
 
-    def groups(self, rows: dict[Shard, int]) -> list[list[Shard]]:
+    def groups[Shard](self, rows: dict[Shard, int]) -> list[list[Shard]]:
         """Things in their order, grouped so that few enough rows go together."""
         groups, held = list[list[Shard]](), 0
         for thing, count in rows.items():

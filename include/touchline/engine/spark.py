@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from touchline.engine.local import Engine, Result, Shard
+from touchline.engine.local import Engine
 from touchline.errors import InputError, TouchlineError
 from touchline.lake import Lake, Staging
 from touchline.storage import Place
@@ -32,7 +32,9 @@ class Spark(Engine):
             raise InputError("The engine spark needs Touchline's extra: pip install '.[spark]'.")
         self._workspace = workspace
 
-    def each(self, work: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
+    def each[Shard, Result](
+        self, work: Callable[[Shard], Result], shards: Iterable[Shard]
+    ) -> Iterator[Result]:
         shared, rest = None, iter(shards)
         while some := list(islice(rest, SHARDS_A_JOB)):  # with none, Spark is not even started
             context = self._context()
@@ -47,7 +49,7 @@ class Spark(Engine):
         if shared:
             shared.destroy()
 
-    def each_small(
+    def each_small[Shard, Result](
         self, work: Callable[[Shard], Result], shards: Iterable[Shard], rows: int = 0
     ) -> Iterator[Result]:
         return self.each(work, shards)

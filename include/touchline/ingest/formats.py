@@ -73,7 +73,7 @@ def open_frame(db: sql.Connection, frame: Any) -> Raw:
 def _array(series: Any) -> pa.Array:
     try:
         return pa.array(series)
-    except (pa.ArrowException, OverflowError):  # mixed types, which text can hold
+    except pa.ArrowException, OverflowError:  # mixed types, which text can hold
         return pa.array(series.astype("string"))
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import date
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -22,8 +22,7 @@ from touchline.storage import s3
 from touchline.tables.schema import Table
 from touchline.workspace import Workspace
 
-Rows: TypeAlias = pa.Table | pa.RecordBatchReader
-Owner = TypeVar("Owner")
+type Rows = pa.Table | pa.RecordBatchReader
 SQL_SHARE = 0.4  # of the memory; the rest is for arrays, and for Delta's writer
 
 
@@ -71,7 +70,7 @@ class Lake:
                 db.register_filesystem(ParquetOnS3(self.root))
             yield db
 
-    def connection_for(self, make: Callable[[sql.Connection], Owner]) -> Owner:
+    def connection_for[Owner](self, make: Callable[[sql.Connection], Owner]) -> Owner:
         """What `make` makes of a connection, which stays open for as long as that lives."""
         closing = ExitStack()
         owner = make(closing.enter_context(self.connect()))

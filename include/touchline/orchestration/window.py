@@ -40,5 +40,5 @@ def _asked_day(dag_run: Any) -> date | None:
     asked = (dag_run.conf or {}).get("day")
     try:
         return date.fromisoformat(asked) if asked else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{asked!r} is not a day such as 2026-03-02.") from None

@@ -107,7 +107,7 @@ class Eraser:
     def redact(self, table: Table) -> int:
         rows = self.lake.read(table) if {*QUOTING} & {*table.names} else []
         redacted = list(map(self.forgotten.redacted, rows))
-        if count := sum(map(ne, rows, redacted)):
+        if count := sum(map(ne, rows, redacted, strict=True)):
             self.lake.replace(table, pa.Table.from_pylist(redacted, table.schema), where=None)
         return count
 

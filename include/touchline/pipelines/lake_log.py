@@ -38,7 +38,7 @@ class Origin:
     span: tuple[int, int]
     sifted: Mapping[str, list[Place]] = field(default_factory=dict)  # in place of a source
 
-    def open(self, db: sql.Connection) -> "LakeLog":
+    def open(self, db: sql.Connection) -> LakeLog:
         manifest = self.snapshot.manifest(self.lake)
         used = [s for s in DAILY_SOURCES if s is TOUCHPOINTS or manifest.uses(s.name)]
         stored = {source: self.snapshot.open(self.lake, source) for source in used}
@@ -110,7 +110,7 @@ class LakeLog(Log):
     @contextmanager
     def narrowed(
         self, engine: Engine, start: int, end: int, fit_start: int | None
-    ) -> Iterator["LakeLog"]:
+    ) -> Iterator[LakeLog]:
         """Where that saves work: the log with only the people whom the conversions of
         [start, end) need, and those whom a fit from `fit_start` and its tests do."""
         since = start if fit_start is None else min(fit_start, first_start(self, start, end))
@@ -132,7 +132,7 @@ class LakeLog(Log):
 
     def _sifted(
         self, engine: Engine, folder: Place, start: int, end: int, since: int, others: range
-    ) -> "LakeLog":
+    ) -> LakeLog:
         reach, narrow = self.settings.attribution.reach_micros, self
 
         def sift(name: str, source: Source, first: int, work: Any) -> LakeLog:

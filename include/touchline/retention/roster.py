@@ -45,11 +45,11 @@ class Roster:
     @classmethod
     def without_events(
         cls, campaign: Campaign, buckets: list[str], user: Ints = NOBODY, entry: Ints = NOTHING
-    ) -> "Roster":
+    ) -> Roster:
         bucket = np.zeros(len(user), np.uint8)
         return cls(campaign, buckets, [], user, bucket, entry, NOTHING, NOTHING, NOTHING)
 
-    def cut(self, most: int) -> Iterator["Roster"]:
+    def cut(self, most: int) -> Iterator[Roster]:
         """In the order of their keys, parts of about `most` members or fewer."""
         if len(self.user) <= most:
             yield self

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from touchline.retention.cohorts import membership
 from touchline.retention.state import CampaignDay, Members, Segment
 from touchline.saved import Array, Saved
 
-Item = TypeVar("Item")
 NO_SEGMENT = ("", "")  # pads the rows of users who came when there were fewer tags
 DAYS, OUTCOME, OUTCOME_NOISE, LABELLED, RETAINED = range(5)
 
@@ -173,6 +172,6 @@ def _powers(sums: Floats) -> Floats:
     return np.column_stack([sums[:, DAYS] > 0, mean, mean**2 + sums[:, OUTCOME_NOISE] / days**2])
 
 
-def _places(items: Iterable[Item], among: list[Item]) -> Ints:
+def _places[Item](items: Iterable[Item], among: list[Item]) -> Ints:
     place = {item: n for n, item in enumerate(among)}
     return np.array([place[item] for item in items], np.int32)

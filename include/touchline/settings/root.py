@@ -20,7 +20,7 @@ from touchline.settings.jobs import (
     Weekly,
 )
 from touchline.settings.section import Section, Share, Zone
-from touchline.settings.sources import AnyLayout, Feed, Source, SourceFolder
+from touchline.settings.sources import Feed, Layout, Source, SourceFolder
 
 SHARD_ROWS_A_GB, FIT_TOUCHES_A_GB, SAMPLE_ROWS_A_GB = 2_500_000, 3_000_000, 250_000
 
@@ -101,7 +101,7 @@ class Settings(Section):
         """Fit to be shown and stored."""
         return self.model_copy(update={"notify": Notify(), "spark": Spark()})
 
-    def completed(self, layout: AnyLayout) -> AnyLayout:
+    def completed[AnyLayout: Layout](self, layout: AnyLayout) -> AnyLayout:
         """The layout, with the workspace's values where it has none of its own."""
         shared = {"timezone": self.timezone, "max_bad_share": self.max_bad_share}
         return layout.model_copy(update=shared | layout.model_dump(exclude_none=True))

@@ -13,7 +13,7 @@ from touchline.errors import InputError
 def _zone(name: str) -> str:
     try:
         return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"{name!r} is not a time zone such as 'Europe/Berlin'") from None
 
 

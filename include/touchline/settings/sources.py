@@ -2,7 +2,7 @@
 
 import codecs
 from datetime import date
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
@@ -44,9 +44,6 @@ class Layout(Section):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     sheet: str | None = None
     max_bad_share: Share | None = None
-
-
-AnyLayout = TypeVar("AnyLayout", bound=Layout)
 
 
 class SourceFolder(Layout):

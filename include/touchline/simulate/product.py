@@ -159,7 +159,7 @@ class Product:
         present = (self._joins <= n) & (n < self._leaves)
         return np.exp(np.minimum(self._keenness + self._mood + level, 3)) * present
 
-    def _expose(self, offer: Offer, today: "_Day") -> list[Act]:
+    def _expose(self, offer: Offer, today: _Day) -> list[Act]:
         arms, acts = self._arms[offer.name], list[Act]()
         start = self._random.uniform(9, 10, self.users) if offer.pushed else today.first_hour
         for arm, (bucket, treatment) in enumerate(

@@ -36,7 +36,7 @@ def lock(path: Place) -> Lock:
 
 
 @cache
-def _lease(path: "UPath", process: int) -> "Lease":
+def _lease(path: UPath, process: int) -> Lease:
     return Lease(path)
 
 
@@ -46,7 +46,7 @@ class Lease:
     Every write is conditional, and each party reads only its own clock.
     """
 
-    def __init__(self, path: "UPath") -> None:
+    def __init__(self, path: UPath) -> None:
         self._path, self._threads, self._depth = path, threading.RLock(), 0
 
     def __enter__(self) -> None:

@@ -23,7 +23,7 @@ USUAL_ENDPOINT = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
 DELETED_AT_ONCE = 1000
 
 
-def folder(address: str, access: Mapping[str, str]) -> "UPath":
+def folder(address: str, access: Mapping[str, str]) -> UPath:
     if not find_spec("s3fs"):
         raise InputError(f"{address} needs Touchline's extra `s3`: pip install '.[s3]'.")
     from upath import UPath
@@ -34,16 +34,16 @@ def folder(address: str, access: Mapping[str, str]) -> "UPath":
     return path
 
 
-def client(path: "UPath") -> Any:
+def client(path: UPath) -> Any:
     return _connect(*_identity(path))[1]
 
 
-def named(path: "UPath") -> dict[str, str]:
+def named(path: UPath) -> dict[str, str]:
     bucket, _, key = path.path.partition("/")
     return {"Bucket": bucket, "Key": key}
 
 
-def listing(top: "UPath") -> dict[str, tuple[int, datetime]]:
+def listing(top: UPath) -> dict[str, tuple[int, datetime]]:
     """Each object's size and time, by its path from the folder."""
     bucket, _, prefix = (top.path.rstrip("/") + "/").partition("/")
     with explained(top):
@@ -59,7 +59,7 @@ def listing(top: "UPath") -> dict[str, tuple[int, datetime]]:
         }
 
 
-def remove(top: "UPath") -> None:
+def remove(top: UPath) -> None:
     keys = ({"Key": named(top / name)["Key"]} for name in listing(top))
     while some := list(islice(keys, DELETED_AT_ONCE)):
         with explained(top):
@@ -70,7 +70,7 @@ def remove(top: "UPath") -> None:
             raise OSError(f"Cannot delete {refusal['Key']}: {refusal['Message']}")
 
 
-def delta_options(path: "UPath") -> dict[str, str]:
+def delta_options(path: UPath) -> dict[str, str]:
     session, connected = _connect(*_identity(path))
     keys = session.get_credentials().get_frozen_credentials()
     options = dict(zip(KEYS, (keys.access_key, keys.secret_key, keys.token), strict=True))
@@ -91,7 +91,7 @@ def explained(path: object) -> Iterator[None]:
         raise OSError(f"Cannot use {path}: {error}") from None
 
 
-def _identity(path: "UPath") -> tuple[int, tuple[tuple[str, str], ...]]:
+def _identity(path: UPath) -> tuple[int, tuple[tuple[str, str], ...]]:
     """A forked task must not share its parent's connections."""
     return os.getpid(), tuple(sorted(path.storage_options["client_kwargs"].items()))
 

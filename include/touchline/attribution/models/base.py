@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from touchline.attribution.resampling import Draw
 from touchline.tables.schema import Table
 
 Details = dict[Table, pd.DataFrame]
-Whole = TypeVar("Whole")
 
 
 class Model(ABC):
@@ -100,7 +99,7 @@ class Weighted(Fitted):
     def _weigh(self, draw: Draw | None) -> Floats: ...
 
 
-def trimmed(whole: Whole, *names: str, **replaced: object) -> Whole:
+def trimmed[Whole](whole: Whole, *names: str, **replaced: object) -> Whole:
     """A copy that has just these attributes."""
     part = object.__new__(type(whole))
     vars(part).update({name: getattr(whole, name) for name in names}, **replaced)

@@ -130,7 +130,7 @@ class Funnel(Fitted):
         sequences, counts = self._sequences, self._counts
         bought = float(counts @ (sequences.closed | sequences.drifted)) + 1
         daily = bought / float(counts[sequences.owner] @ self._days[sequences.gap] + 1)
-        each = min(bought / (counts[sequences.owner].sum() + 1), 0.3)
+        each = min(bought / float(counts[sequences.owner].sum() + 1), 0.3)
         rates = [daily, 10 * daily, 0.15, 0.5, daily / 4, min(4 * daily, 0.2), 0.5]
         advance = special.logit([each, min(4 * each, 0.5), 0.05])
         first = np.log([0.9, 0.1, min(each, 0.1)])

@@ -31,7 +31,7 @@ class Chain:
     state: Ints
 
     @classmethod
-    def of_each_order(cls, paths: Paths) -> Iterator["Chain"]:
+    def of_each_order(cls, paths: Paths) -> Iterator[Chain]:
         """Until a higher order would change nothing."""
         chain = cls(paths, 1, paths.channel + 1)
         for order in range(2, np.bincount(paths.owner).max() + 2):

@@ -43,7 +43,7 @@ class Shapley(Weighted):
         self.hazards_ = self._fit_smooth(converted, journeys)
         smooth = -np.expm1(-(sets.with_intercept @ self.hazards_))
         common = max(
-            self.common_journeys, self.common_conversions * journeys.sum() / converted.sum()
+            self.common_journeys, float(self.common_conversions * journeys.sum() / converted.sum())
         )
         self.surplus_ = (converted - journeys * smooth) / np.maximum(journeys, common)
 

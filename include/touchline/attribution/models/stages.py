@@ -65,7 +65,7 @@ class Chain:
         both = linalg.expm(self.days[:, None, None, None] * blocks)
         return np.maximum(both[:, 0, :3, :3], 1e-300), both[:, :, :3, 3:]
 
-    def passes(self, sequences: Sequences) -> "Passes":
+    def passes(self, sequences: Sequences) -> Passes:
         """The forward and backward algorithm, on every sequence at once."""
         waits, advance = self._waiting[0], self.advance[sequences.channel]
         steps, last = len(advance), sequences.last

@@ -93,8 +93,8 @@ class Factorised(Scorer):
 
     def _steps(self, outcomes: Outcomes, random: np.random.Generator) -> tuple[Ints, float]:
         """Also how many passes through the data they are worth. A pair is worth one click."""
-        impressions = outcomes.impressions.sum()
-        rarer = min(outcomes.clicks.sum(), outcomes.misses.sum())
+        impressions = float(outcomes.impressions.sum())
+        rarer = min(float(outcomes.clicks.sum()), float(outcomes.misses.sum()))
         worth = self.pair_share / max(rarer, 1) + (1 - self.pair_share) / impressions
         count = int(
             min(
@@ -107,7 +107,7 @@ class Factorised(Scorer):
             [drawn(outcomes.impressions, count, random), np.full(count, sgd.SINGLE)]
         )
         if (paired := random.random(count) < self.pair_share).any():
-            steps[paired] = np.column_stack(outcomes.pairs(paired.sum(), random))
+            steps[paired] = np.column_stack(outcomes.pairs(int(paired.sum()), random))
         return steps, count * worth
 
     def _groups(self, features: Features) -> list[int]:

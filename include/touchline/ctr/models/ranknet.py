@@ -26,7 +26,7 @@ class RankNet(Scorer):
     level_: float = 0
 
     def fit(self, features: Features, outcomes: Outcomes, seed: int) -> Self:
-        random, clicks = np.random.default_rng(seed), outcomes.clicks.sum()
+        random, clicks = np.random.default_rng(seed), float(outcomes.clicks.sum())
         self.standard_ = Standard.of(features, features.names(self.families))
         numbers, width = self.standard_(features).copy("C"), len(self.standard_.names)
         steps = int(np.clip(PASSES * clicks / PAIRS, LEAST_STEPS, MOST_STEPS))

@@ -88,7 +88,7 @@ class LambdaMart(Scorer):
     def fit(self, features: Features, outcomes: Outcomes, seed: int) -> Self:
         """A pooled AUC has no queries, so it ranks within random groups."""
         self.numbers_ = features.names(SCORES)
-        groups = int(min(4 * outcomes.clicks.sum(), MOST_PAIRS)) // GROUP_PAIRS + 1
+        groups = int(min(4 * float(outcomes.clicks.sum()), MOST_PAIRS)) // GROUP_PAIRS + 1
         pairs = outcomes.pairs(groups * GROUP_PAIRS, np.random.default_rng(seed))
         rows = {
             "data": features.take(np.column_stack(pairs).ravel()).matrix(self.numbers_),

@@ -141,7 +141,7 @@ def _paid_channels(loaded: Season) -> list[str]:
 
 def _worth(loaded: Season) -> float:
     """Of a conversion."""
-    value = loaded.claims.rule.events.conversions.value[loaded.claims.rows].sum()
+    value = float(loaded.claims.rule.events.conversions.value[loaded.claims.rows].sum())
     if value <= 0:
         log.warning("Conversions have no value, so a bid is in conversions.")
     return value / len(loaded.history.rows) if value > 0 else 1

@@ -149,7 +149,7 @@ def promote(workspace: Workspace, plan: Plan, track: Track = untracked) -> Plan:
             rows = _thinned(log.where(champion.since(log)[alike]).where(reserved))
             (new, outcomes), (old, _) = challenger.predictions(rows), champion.predictions(rows)
         return promotion.Paired(
-            outcomes.losses(new), outcomes.losses(old), outcomes.impressions.sum()
+            outcomes.losses(new), outcomes.losses(old), float(outcomes.impressions.sum())
         )
 
     promotion.contest(lake, NAME, version, paired)

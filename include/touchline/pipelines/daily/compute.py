@@ -35,7 +35,7 @@ class Made:
     frames: dict[Table, list[pd.DataFrame]] = field(default_factory=partial(defaultdict, list))
     sums: dict[int, list[pd.DataFrame]] = field(default_factory=partial(defaultdict, list))
 
-    def take(self, shard: "Made") -> None:
+    def take(self, shard: Made) -> None:
         for table, frames in shard.frames.items():
             rows = pd.concat([*self.frames[table], *frames])
             keys = [name for name in rows if name not in ADDED]

@@ -180,7 +180,7 @@ def _attempt(
         return fault
     try:
         return [(table.name, rows) for table, rows in _results(plan, job, versions[job.day])]
-    except (OSError, MemoryError):  # the machine's fault, so worth another try
+    except OSError, MemoryError:  # the machine's fault, so worth another try
         raise
     except Exception as error:
         log.exception("Campaign %r failed on %s.", job.campaign, job.day)

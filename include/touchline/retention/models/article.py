@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -38,10 +38,7 @@ class Regressor(Saved):
     def predict(self, features: Floats) -> Floats: ...
 
 
-AnyRegressor = TypeVar("AnyRegressor", bound=Regressor)
-
-
-class FromMetrics(Forecaster, Generic[AnyRegressor]):
+class FromMetrics[AnyRegressor: Regressor](Forecaster):
     blank: AnyRegressor
     features_: list[str] = []
     by_kind_: dict[str, AnyRegressor] = {}

@@ -59,7 +59,7 @@ class Exposure(ABC):
         self.baseline_terms = self.period_count + 1
 
     @staticmethod
-    def of(history: History) -> "Exposure":
+    def of(history: History) -> Exposure:
         journeys = history.journeys.with_direct
         in_visit = journeys.age_days[journeys.last] * DAY <= ages.SESSION_MICROS
         return (Visits if in_visit.mean() >= VISIT_LOG_SHARE else Time)(history)
