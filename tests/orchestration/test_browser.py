@@ -33,8 +33,6 @@ def submit(page, up, dag, fields, backfill=None):
     else:
         for name, value in fields.items():
             field = dialog.locator(f"[name=element_{name}]")
-            if name == "total":
-                dialog.get_by_role("button", name="Budget").click()
             field.fill(value)
             field.blur()
         dialog.get_by_test_id("trigger-dag-submit").click()
