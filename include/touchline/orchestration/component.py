@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 from importlib import import_module
 
@@ -15,6 +14,4 @@ def _end_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if sys.argv[1] == "scheduler":
-        import_module("touchline.orchestration.warm")
     import_module("airflow.__main__").main()

@@ -154,6 +154,10 @@ class LocalAirflow:
             "CORE__LOAD_EXAMPLES": False,
             "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
             "CORE__DEFAULT_TIMEZONE": self.workspace.settings.timezone,
+            # Tasks are forked from a warm process, so each is spared seconds of importing.
+            "SCHEDULER__MP_START_METHOD": "forkserver",
+            "SCHEDULER__MP_FORKSERVER_PRELOAD": "airflow.executors.local_executor,"
+            "airflow.sdk.execution_time.supervisor,touchline.orchestration.warm",
             "API__SECRET_KEY": secrets.token_hex(32),
             "API_AUTH__JWT_SECRET": secrets.token_hex(64),
         }
