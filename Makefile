@@ -63,8 +63,10 @@ benchmark: $(READY)  ## Measure the figures in docs/
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.scale
 
-$(READY): requirements.txt pyproject.toml .python-version
+$(BIN)/python$(VERSION):
 	$(PYTHON) -m venv --clear .venv
+
+$(READY): requirements.txt pyproject.toml | $(BIN)/python$(VERSION)
 	$(BIN)/python -m pip install --quiet -c requirements.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c requirements.txt -e '.[dev]'
 	touch $@
