@@ -143,6 +143,12 @@ def test_a_bad_campaign_fails_alone_and_a_backfill_publishes_its_hours(up, site)
     assert site.rows(exposed) == [(name, n, n) for name in ("bad", "good") for n in (3, 5, 6)]
 
 
+def test_no_log_reports_a_leak_or_a_plugin_that_is_loaded_twice(up):
+    logs = "".join(file.read_text() for file in up.home.rglob("*.log"))
+    assert "check_" in logs
+    assert [own for own in ("leaked semaphore", "already registered") if own in logs] == []
+
+
 def test_it_is_private_and_leaves_no_process(up):
     family = up.family()
     pids = {process.pid for process in family}  # of which a task's may end meanwhile

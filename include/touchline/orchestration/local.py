@@ -145,7 +145,7 @@ class LocalAirflow:
             cause = error["stack_trace"].strip().splitlines()[-1].partition("Error: ")[2]
             raise InputError(f"Airflow cannot load {error['filename']}: {cause}")
         loaded = self._call("/api/v2/dags", token=token).get("total_entries")
-        return loaded == len(list(_shipped("dags").glob("*.py")))
+        return loaded == len(list(_dags_folder().glob("*.py")))
 
     def _environment(self) -> dict[str, str]:
         """Defaults that the user's own AIRFLOW__ variables override, and then what they may not."""
@@ -154,17 +154,18 @@ class LocalAirflow:
             "CORE__LOAD_EXAMPLES": False,
             "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
             "CORE__DEFAULT_TIMEZONE": self.workspace.settings.timezone,
+            # A free worker gets its next task only when the scheduler wakes.
+            "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": 0.2,
             # Tasks are forked from a warm process, so each is spared seconds of importing.
             "SCHEDULER__MP_START_METHOD": "forkserver",
-            "SCHEDULER__MP_FORKSERVER_PRELOAD": "airflow.executors.local_executor,"
-            "airflow.sdk.execution_time.supervisor,touchline.orchestration.warm",
+            "SCHEDULER__MP_FORKSERVER_PRELOAD": "touchline.orchestration.warm",
             "API__SECRET_KEY": secrets.token_hex(32),
             "API_AUTH__JWT_SECRET": secrets.token_hex(64),
         }
         fixed = {
             "CORE__EXECUTOR": "LocalExecutor",
-            "CORE__DAGS_FOLDER": _shipped("dags"),
-            "CORE__PLUGINS_FOLDER": _shipped("plugins"),
+            "CORE__DAGS_FOLDER": _dags_folder(),
+            "CORE__PLUGINS_FOLDER": self.home / "plugins",  # ours has an entry point
             "CORE__AUTH_MANAGER": "airflow.api_fastapi.auth.managers.simple.simple_auth_manager"
             ".SimpleAuthManager",
             "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": False,
@@ -188,7 +189,7 @@ class LocalAirflow:
         }
 
 
-def _shipped(name: str) -> Path:
-    """A folder that a wheel carries inside the package, and a checkout at its top."""
+def _dags_folder() -> Path:
+    """A wheel carries it inside the package, and a checkout at its top."""
     package = Path(touchline.__file__).parent
-    return package / "deploy" / name if (package / "deploy").exists() else package.parents[1] / name
+    return (package / "deploy" if (package / "deploy").exists() else package.parents[1]) / "dags"

@@ -1,12 +1,14 @@
 """Great Expectations' verdict on a frame."""
 
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from tqdm import tqdm
 
 from touchline.errors import InputError
 from touchline.quality.checks import Check
@@ -32,6 +34,9 @@ with _as_if_absent("pyspark", "pyspark.sql.connect"):
         ProgressBarsConfig,
     )
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+# Even hidden progress bars make a semaphore, which every task's log would report as leaked.
+tqdm.set_lock(threading.RLock())
 
 
 @dataclass(frozen=True)
