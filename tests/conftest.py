@@ -24,6 +24,11 @@ def pytest_addoption(parser):
     parser.addoption("--engine", default="local", help="Of every workspace that `site` makes.")
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that start Airflow take longest. Begun last, they would leave a worker idle."""
+    items.sort(key=lambda item: not {"test_install.py", "orchestration"} & {*item.path.parts[-2:]})
+
+
 @pytest.fixture
 def site(tmp_path, request):
     return Site(tmp_path / "a team's workspace", f"engine = '{request.config.option.engine}'")
