@@ -39,11 +39,7 @@ class Api:
         return self.api.get(path, params=query).raise_for_status().json()
 
     def post(self, path, **body):
-        # On SQLite, Airflow refuses a new backfill while anything else writes, and undoes it.
-        for _ in range(20):
-            if (response := self.api.post(path, json=body)).status_code != 503:
-                break
-            time.sleep(1)
+        response = self.api.post(path, json=body)
         assert response.is_success, response.text
         return response.json()
 

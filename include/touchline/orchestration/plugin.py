@@ -6,6 +6,7 @@ from typing import Any
 
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
+from sqlalchemy import Connection, Engine, event
 
 from touchline import clock
 from touchline.orchestration import window
@@ -25,6 +26,17 @@ def data_day(dag_run: Any, dag: Any) -> str:
     return str(window.data_day(dag_run, zone))
 
 
+def _lock_before_reading(connection: Connection, _savepoint: str | None) -> None:
+    """Airflow makes each run of a backfill in a savepoint that reads and then writes.
+
+    SQLite refuses that if another wrote meanwhile. Airflow then deletes the runs that it has made,
+    and a scheduler that has seen them crashes.
+    """
+    driver = connection.connection.driver_connection
+    if connection.dialect.name == "sqlite" and driver and not driver.in_transaction:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
 class OneWriteAtATime:
     """Keeps Airflow's API server from deadlocking on SQLite.
 
@@ -34,6 +46,7 @@ class OneWriteAtATime:
 
     def __init__(self, app: Any) -> None:
         self._app, self._turn = app, asyncio.Lock()
+        event.listen(Engine, "savepoint", _lock_before_reading)
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         async with nullcontext() if scope.get("method", "GET") == "GET" else self._turn:
