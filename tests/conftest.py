@@ -25,8 +25,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """Tests that start Airflow take longest. Begun last, they would leave a worker idle."""
-    items.sort(key=lambda item: not {"test_install.py", "orchestration"} & {*item.path.parts[-2:]})
+    """Tests that start servers take longest. Begun last, they would leave a worker idle."""
+    slow = {"engine", "orchestration", "test_install.py"}
+    items.sort(key=lambda item: not slow & {*item.path.parts[-2:]})
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ def until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.5)
+        time.sleep(1)
     return result
 
 

@@ -37,6 +37,7 @@ def submit(page, up, dag, fields, backfill=None):
             field.blur()
         dialog.get_by_test_id("trigger-dag-submit").click()
     dialog.wait_for(state="hidden")
+    page.goto("about:blank")  # a running DAG's animations would take half a core
 
 
 @pytest.mark.long
@@ -89,6 +90,8 @@ def test_forms_and_a_backfill_fill_the_report_which_only_a_login_opens(site):
         }
         assert states == dict.fromkeys(MODELS, "success") | {"naive_bayes": "failed"}
 
+        page.goto(str(up.api.base_url))
+        page.get_by_role("link", name="Touchline").wait_for()
         page.faults.clear()  # Airflow's own pages are not ours to answer for
         page.get_by_role("link", name="Touchline").click()
         texts = {title: opened(page.frame_locator("iframe"), title) for title in PAGES}

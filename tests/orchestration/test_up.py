@@ -11,7 +11,7 @@ from tests.orchestration.live import DAILY, HOURLY, Up, free_port, until
 from tests.support import Site
 from touchline import clock
 
-pytestmark = pytest.mark.xdist_group("up")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("up")]
 
 # A zone where it is now about noon, so that no test straddles midnight.
 ZONE = f"Etc/GMT{clock.now().hour - 12 or -1:+d}"
