@@ -69,7 +69,7 @@ def test_forms_and_a_backfill_fill_the_report_which_only_a_login_opens(site):
         password = json.loads((up.home / "passwords.json").read_text())["admin"]
         page.locator("input[name=password]").fill(password)
         page.locator("button[type=submit]").click()
-        page.get_by_role("link", name="Touchline").wait_for()
+        page.get_by_role("link", name="Touchline", exact=True).wait_for()
 
         submit(page, up, DAILY, {}, backfill=(date(2026, 2, 23), date(2026, 2, 24)))
         submit(page, up, DAILY, {"day": "2026-02-25"})
@@ -91,9 +91,9 @@ def test_forms_and_a_backfill_fill_the_report_which_only_a_login_opens(site):
         assert states == dict.fromkeys(MODELS, "success") | {"naive_bayes": "failed"}
 
         page.goto(str(up.api.base_url))
-        page.get_by_role("link", name="Touchline").wait_for()
+        page.get_by_role("link", name="Touchline", exact=True).wait_for()
         page.faults.clear()  # Airflow's own pages are not ours to answer for
-        page.get_by_role("link", name="Touchline").click()
+        page.get_by_role("link", name="Touchline", exact=True).click()
         texts = {title: opened(page.frame_locator("iframe"), title) for title in PAGES}
         assert page.faults == []
     assert "raise a from 70 to" in texts["Overview"]
